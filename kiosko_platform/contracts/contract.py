@@ -1,0 +1,208 @@
+"""A contract: what a dataset's deliveries must look like."""
+
+from datetime import date
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from kiosko_platform.contracts.declared import (
+    AnyCase,
+    ColumnPath,
+    Declared,
+    Encoding,
+    Name,
+    Text,
+    TimeZone,
+    Typed,
+    digest,
+    header_key,
+)
+from kiosko_platform.contracts.protection import Sensitivity
+
+ColumnType = Literal["string", "integer", "float", "decimal", "boolean", "date", "timestamp", "json"]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+Dimension = Literal["tenant", "owner", "space"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+NUMBERS = ("integer", "float", "decimal")
+TIMES = ("date", "timestamp")
+BOUNDS = ("minimum", "maximum", "exclusive_minimum", "exclusive_maximum")
+MAX_COLUMNS = 2000
+
+
+class Baseline(Declared):
+    by: str = Field(description="The column whose value picks the baseline.")
+    values: dict[str, Decimal] | None = Field(None, description="The baseline of each key.")
+    from_: ColumnPath | None = Field(None, alias="from", description="`TABLE.COLUMN`, joined on the name in `by`.")
+    learn_days: PositiveInt | None = Field(None, description="Learn each key's usual range from this many days.")
+    tolerance: Decimal = Field(
+        Decimal("0.5"), ge=0, decimal_places=6, description="Allowed distance from a given baseline, as a share of it."
+    )
+
+
+class Column(Sensitivity):
+    name: Text = Field(description="The published name. In a header, case, spaces and punctuation don't matter.")
+    type: Annotated[ColumnType, AnyCase] = Field(description="What each value must be.")
+    scale: int = Field(2, ge=0, le=18, description="A decimal's digits after the point.")
+    aliases: tuple[Text, ...] = Field((), description="Other header names.")
+    format: Text | None = Field(None, description="How a date or timestamp is written, in strptime codes.")
+    unit: Text | None = Field(None, description="A sign that may stand before or after a number, such as `$` or `kg`.")
+    optional: bool = Field(False, description="A file may lack the column.")
+    nullable: bool = Field(True, description="A value may be missing.")
+    unique: bool = Field(False, description="No two rows share a value, on any day.")
+    minimum: Typed | None = Field(None, description="The lowest number, date or time.")
+    maximum: Typed | None = Field(None, description="The highest.")
+    exclusive_minimum: Typed | None = Field(None, description="Values must lie above this.")
+    exclusive_maximum: Typed | None = Field(None, description="Values must lie below this.")
+    allowed: tuple[Typed, ...] | None = Field(None, min_length=1, description="The only values.")
+    pattern: str | None = Field(None, description="A regular expression for the whole value.")
+    min_length: NonNegativeInt | None = Field(None, description="The fewest characters.")
+    max_length: NonNegativeInt | None = Field(None, description="The most characters.")
+    references: ColumnPath | None = Field(None, description="`TABLE.COLUMN` that must hold the value.")
+    baseline: Baseline | None = Field(None, description="What the number should be near.")
+    paths: dict[Text, Sensitivity] = Field({}, description="Protection for each path of a json column.")
+    purpose: str | None = Field(None, description="Why the column is collected.")
+    description: str | None = Field(None, description="Shown in the catalog and the UI.")
+
+    @property
+    def is_text(self) -> bool:
+        return self.type in ("string", "json")
+
+    @cached_property
+    def header_keys(self) -> frozenset[str]:
+        return frozenset(header_key(name) for name in (self.name, *self.aliases))
+
+    @property
+    def sql_type(self) -> str:
+        named = {"integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMPTZ"}
+        return f"DECIMAL({self.precision},{self.scale})" if self.type == "decimal" else named.get(self.type, "VARCHAR")
+
+    @property
+    def precision(self) -> int:
+        # Eighteen digits fit 64 bits, which Parquet and DuckDB handle much faster.
+        return 18 if self.scale <= 4 else 38
+
+
+class Source(Declared):
+    files: Text | None = Field(None, description="A pattern under `data/landing`. With `{date}` it is daily.")
+    duckdb: Text | None = Field(None, description="In place of `files`: a DuckDB file, relative to the project.")
+    table: Text | None = Field(None, description="The table to read in that DuckDB file.")
+    start: date | None = Field(None, description="The first day. By default, that of the earliest file.")
+    end: date | None = Field(None, description="The last day.")
+    timezone: TimeZone = Field("UTC", description="The zone of times that have no offset.")
+    days: tuple[Annotated[Weekday, BeforeValidator(lambda day: str(day).lower()[:3])], ...] = Field(
+        WEEKDAYS, description="The weekdays on which a file is due."
+    )
+    closed: tuple[date, ...] = Field((), description="Dates on which none is.")
+    encoding: Encoding = Field("utf-8", description="The encoding of text files.")
+    decimal_mark: Literal[".", ","] | None = Field(None, description="Settles numbers such as `1,234`.")
+    null_values: tuple[Typed, ...] = Field((), description="Texts that mean missing, besides the empty one.")
+    sheet: Typed | None = Field(None, description="The Excel sheet. By default, the one with the contract's columns.")
+
+    def spans(self, day: date) -> bool:
+        return (self.start or day) <= day <= (self.end or day)
+
+    def expects(self, day: date) -> bool:
+        return self.spans(day) and WEEKDAYS[day.weekday()] in self.days and day not in self.closed
+
+
+class RowCount(Declared):
+    min: NonNegativeInt | None = Field(None, description="The fewest rows in a day.")
+    max: NonNegativeInt | None = Field(None, description="The most.")
+    learn_weeks: PositiveInt | None = Field(None, description="Compare with the same weekday of this many weeks.")
+    factor: float = Field(3, gt=1, description="How many times above or below their median a day may be.")
+
+
+class Sla(Declared):
+    freshness_hours: Decimal | None = Field(None, gt=0, description="How old the newest event may be on arrival.")
+    row_count: RowCount = Field(RowCount.model_construct(), description="How many rows a day should have.")
+    expect_each: str | None = Field(None, description="A column that must hold every value that it references.")
+    max_quarantined_share: float | None = Field(
+        None, ge=0, le=1, description="Reject a delivery with a larger share of bad rows."
+    )
+
+
+class SqlRule(Declared):
+    name: Text = Field(description="Named in the reasons.")
+    sql: Text = Field(description="A Polars SQL expression on one row, which fails where it is false.")
+
+
+class LegalHold(Declared):
+    owner: Text = Field(description="Who answers for the hold.")
+    reason: Text = Field(description="Why nothing may be deleted.")
+    approver: Text = Field(description="Who agreed.")
+    review_date: date = Field(description="After this date the hold still stands, and the retention control fails.")
+
+
+class Retention(Declared):
+    days: PositiveInt = Field(description="How long a day is kept. A snapshot counts from its arrival.")
+    purpose: str | None = Field(None, description="Why it is kept.")
+    on_expiry: Literal["report", "delete"] = Field("report", description="Whether runs delete what has expired.")
+    legal_hold: LegalHold | None = Field(None, description="Stops every deletion and erasure.")
+
+
+class Contract(Declared):
+    contract_version: Typed = Field("1.0.0", description="The contract's own version.")
+    dataset: Name = Field(description="The published table's name.")
+    owner: Text = Field(description="Who answers for the data.")
+    description: str | None = Field(None, description="Shown in the catalog and the UI.")
+    status: Literal["draft", "reviewed"] | None = Field(None, description="A draft is gated but served to nobody.")
+    source: Source = Field(Source.model_construct(), description="Where deliveries are, and how to read them.")
+    event_time: str | None = Field(None, description="With `freshness_hours`, by default the only timestamp column.")
+    columns: tuple[Column, ...] = Field(alias="schema", min_length=1, max_length=MAX_COLUMNS, description="The columns.")
+    primary_key: tuple[str, ...] = Field((), description="Columns that are unique together, and never missing.")
+    rules: tuple[SqlRule, ...] = Field((), description="Rules across columns.")
+    sla: Sla = Field(Sla.model_construct(), description="Freshness and volume.")
+    on_violation: Annotated[Literal["quarantine", "reject", "alert"], AnyCase] = Field(
+        "quarantine", description="What happens to a delivery that fails a check."
+    )
+    scope: dict[Dimension, str] = Field({}, description="The column that says whose each row is.")
+    shared: bool = Field(False, description="Roles limited to certain rows may see the whole table.")
+    retention: Retention | None = Field(None, description="How long the data is kept.")
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    @property
+    def daily(self) -> bool:
+        return "{date}" in (self.source.files or "")
+
+    @property
+    def keys(self) -> list[tuple[str, ...]]:
+        singles = [(column.name,) for column in self.columns if column.unique]
+        return list(dict.fromkeys(key for key in (self.primary_key, *singles) if key))
+
+    @property
+    def event_column(self) -> str | None:
+        stamps = [column.name for column in self.columns if column.type == "timestamp"]
+        return self.event_time or (stamps[0] if self.sla.freshness_hours and len(stamps) == 1 else None)
+
+    @property
+    def references(self) -> list[tuple[str, str]]:
+        """Each table and column that judging this dataset needs."""
+        needed = []
+        for column in self.columns:
+            if column.references:
+                needed.append(split_path(column.references))
+            if column.baseline and column.baseline.from_:
+                table, name = split_path(column.baseline.from_)
+                needed += [(table, column.baseline.by), (table, name)]
+        return needed
+
+    @cached_property
+    def rules_version(self) -> str:
+        """Changes when, and only when, a stored day might be judged differently."""
+        about_people = {"classification", "pii", "mask", "paths", "purpose", "description"}
+        judging = self.model_dump_json(
+            include={"source", "event_time", "columns", "primary_key", "rules", "sla", "on_violation"},
+            exclude={"columns": {"__all__": about_people}, "source": {"start", "end", "days", "closed", "files"}},
+            exclude_defaults=True,
+        )
+        return digest(judging)
+
+
+def split_path(path: str) -> tuple[str, str]:
+    table, _, column = path.partition(".")
+    return table, column

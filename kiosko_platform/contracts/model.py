@@ -1,0 +1,21 @@
+"""A model: a table derived from others by one SQL query."""
+
+from pydantic import Field
+
+from kiosko_platform.contracts.declared import Declared, Text
+from kiosko_platform.contracts.protection import Sensitivity
+
+
+class ModelColumn(Sensitivity):
+    name: Text = Field(description="A column of the query's result.")
+    description: str | None = Field(None, description="Shown in the catalog and the UI.")
+
+
+class Model(Declared):
+    owner: Text | None = Field(None, description="Who answers for it. Without one it is neither served nor listed.")
+    description: str | None = Field(None, description="Shown in the catalog and the UI.")
+    daily: bool = Field(False, description="The query sees one day of each daily input, not all history.")
+    query: Text = Field(description="One DuckDB `SELECT` on datasets and other models.")
+    columns: tuple[ModelColumn, ...] = Field(
+        (), description="Descriptions, and protection other than inherited. Lower protection needs approval."
+    )

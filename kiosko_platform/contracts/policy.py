@@ -1,0 +1,62 @@
+"""The policy: who sees what, who approves, and when the day runs."""
+
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field
+
+from kiosko_platform.contracts.contract import Dimension
+from kiosko_platform.contracts.declared import Declared, Name, Text, TimeZone, Typed
+
+ControlName = Literal["no_direct_identifiers", "table_has_owner", "retention", "column_has_lineage", "publisher_only"]
+
+
+class Role(Declared):
+    description: str | None = Field(None, description="Shown in the catalog.")
+    raw_pii: bool = Field(False, description="Sees personal columns unmasked.")
+    tables: dict[str, Literal["all"] | tuple[str, ...]] = Field(
+        description="For each table, `all` or a list of columns. A list may hold `all` beside restricted columns."
+    )
+    rows: dict[Dimension, tuple[Typed, ...]] = Field({}, description="Only the rows whose scope has these values.")
+    users: tuple[Text, ...] | None = Field(None, description="The only OS accounts that may `kiosko query` as it.")
+    environments: tuple[Text, ...] | None = Field(
+        None, description="The only values of `KIOSKO_ENVIRONMENT` in which it is served."
+    )
+
+
+class Schedule(Declared):
+    at: Annotated[time, BeforeValidator(lambda at: str(at).zfill(5))] = Field(time(9), description="When yesterday runs.")
+    timezone: TimeZone = Field("UTC", description="The project's time zone.")
+
+    def due(self, day: date) -> datetime:
+        """When the day's scheduled run starts."""
+        return datetime.combine(day + timedelta(days=1), self.at, ZoneInfo(self.timezone)).astimezone(UTC)
+
+    def day_of(self, moment: datetime) -> date:
+        return moment.astimezone(ZoneInfo(self.timezone)).date()
+
+    def today(self) -> date:
+        return self.day_of(datetime.now(UTC))
+
+
+class ControlException(Declared):
+    control: ControlName = Field(description="The control whose finding is accepted.")
+    resource: Text = Field(description="The finding's resource, as `kiosko evidence` names it.")
+    owner: Text = Field(description="Who answers for the exception.")
+    reason: Text = Field(description="Why it is needed.")
+    approver: Text = Field(description="Who agreed.")
+    expiry: date = Field(description="The last day on which it counts.")
+
+
+class Policy(Declared):
+    owner: Text = Field("data-engineering", description="Who answers for the controls, the catalog and the evidence.")
+    roles: dict[Name, Role] = Field({}, description="What isn't granted here is denied.")
+    schedule: Schedule = Field(Schedule.model_construct(), description="The daily run.")
+    exceptions: tuple[ControlException, ...] = Field((), description="Findings that are accepted for a while.")
+    require_approval: bool = Field(False, description="Serve a source only once an approver has approved it.")
+    approvers: tuple[Text, ...] = Field((), description="OS accounts. By default, the owner of the data folder.")
+    trusted_writers: tuple[Text, ...] = Field((), description="OS accounts whose manifests may state sensitivity.")
+
+    def excepts(self, control: ControlName, resource: str, day: date) -> bool:
+        return any((e.control, e.resource) == (control, resource) and day <= e.expiry for e in self.exceptions)

@@ -1,0 +1,200 @@
+"""A project: everything under `contracts/`, checked as a whole."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+import duckdb
+from sqlglot import exp
+
+from kiosko_platform.contracts.contract import NUMBERS, Contract, split_path
+from kiosko_platform.contracts.declared import NAME, digest
+from kiosko_platform.contracts.loading import parse, parse_contract
+from kiosko_platform.contracts.model import Model
+from kiosko_platform.contracts.policy import Policy
+from kiosko_platform.contracts.sql_lineage import parse_query, tables_read
+from kiosko_platform.contracts.tables import (
+    DUCKDB_OFFLINE,
+    Table,
+    dataset_table,
+    model_table,
+    quarantine_name,
+    raw_name,
+)
+from kiosko_platform.contracts.yaml_file import Location, YamlFile, read_yaml
+from kiosko_platform.errors import ContractError, KioskoError, suggest
+
+PLATFORM_ASSETS = ("access_policy", "retention", "catalog", "catalog_page", "evidence")
+# DuckDB can't tell a database file of one of these names from its own schemas.
+_NO_ROLE_NAMES = ("main", "temp", "system", "information_schema", "pg_catalog")
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    root: Path
+    tables: dict[str, Table]
+    """Each table comes after its inputs."""
+    policy: Policy
+    version: str
+
+    @property
+    def contracts(self) -> dict[str, Contract]:
+        return {name: table.contract for name, table in self.tables.items() if table.contract}
+
+    def contract(self, dataset: str) -> Contract:
+        if dataset in self.tables and (contract := self.tables[dataset].contract):
+            return contract
+        raise KioskoError(f'There is no dataset "{dataset}". {suggest(dataset, self.contracts)}')
+
+    def derived_from(self, name: str) -> list[Table]:
+        """The models that hold data of this table, directly or not, each after its inputs."""
+        reached = {name}
+        for table in self.tables.values():
+            if not table.contract and reached.intersection(table.inputs):
+                reached.add(table.name)
+        return [table for table in self.tables.values() if table.name in reached - {name}]
+
+
+def load_project(root: str | Path) -> Project:
+    """The project as it is on disk now. Raises ContractError with the problems of all its files."""
+    root = Path(root).resolve()
+    folder = root / "contracts"
+    if not folder.is_dir():
+        raise KioskoError(f"{root} has no contracts folder. Pass --project DIR, or start one with: kiosko init DIR")
+    found = sorted([*folder.glob("[!.]*"), *folder.glob("models/[!.]*")])
+    paths = [path for path in found if path.suffix.lower() in (".yaml", ".yml")]
+    return _load(root, tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths))
+
+
+@lru_cache(maxsize=4)
+def _load(root: Path, files: tuple[tuple[Path, int, int], ...]) -> Project:
+    loader = _Loader(root)
+    for path, *_ in files:
+        loader.read(path)
+    loader.link()
+    loader.check_policy()
+    if problems := [*loader.unparsed, *(problem for file in loader.files for problem in file.problems)]:
+        raise ContractError(problems)
+    return Project(root, loader.tables, loader.policy, digest([(file.label, file.data) for file in loader.files]))
+
+
+class _Loader:
+    """Goes on past each problem, and skips only what a broken table would make it report falsely."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files: list[YamlFile] = []
+        self.unparsed: list[str] = []
+        self.policy, self.policy_file = Policy(), YamlFile("contracts/policy.yaml")
+        self.declared: dict[str, tuple[YamlFile, Contract | Model | None]] = {}
+        self.taken = dict.fromkeys(PLATFORM_ASSETS, "Kiosko itself")
+        self.tables: dict[str, Table] = {}
+
+    def read(self, path: Path) -> None:
+        try:
+            file = read_yaml(path, path.relative_to(self.root).as_posix())
+        except ContractError as error:
+            self.unparsed += error.problems
+            return
+        self.files.append(file)
+        if path.parent.name == "models":
+            if not re.fullmatch(NAME, path.stem):
+                _report(file, (), "a model is named after its file. Use letters, digits and _ in the file's name.")
+            self.declare(path.stem, file, parse(file, Model), [path.stem])
+        elif path.stem.lower() == "policy":
+            self.policy, self.policy_file = parse(file, Policy) or self.policy, file
+        else:
+            contract = parse_contract(file)
+            if contract and not (contract.source.files or contract.source.duckdb):
+                _report(file, ("source",), "source.files is required in a project. Add source: {files: NAME.csv}.")
+            if isinstance(file.data, dict) and isinstance(name := file.data.get("dataset"), str):
+                self.declare(name, file, contract, [name, raw_name(name), quarantine_name(name)])
+
+    def declare(self, name: str, file: YamlFile, declared: Contract | Model | None, assets: list[str]) -> None:
+        if clash := next((asset for asset in assets if asset.lower() in self.taken), None):
+            _report(file, ("dataset",), f"the name {clash} is taken by {self.taken[clash.lower()]}. Pick another.")
+            return
+        self.taken |= {asset.lower(): file.label for asset in assets}
+        self.declared[name] = file, declared
+
+    def exists(self, table: str, file: YamlFile, location: Location) -> bool:
+        if table not in self.declared and not self.unparsed:
+            _report(file, location, f'there is no table "{table}". {suggest(table, self.declared)}')
+        return table in self.declared
+
+    def has_column(self, table: str, column: str, file: YamlFile, location: Location) -> bool:
+        if table not in self.tables:
+            return False
+        if column not in (columns := self.tables[table].columns):
+            _report(file, location, f'{table} has no column "{column}". {suggest(column, columns)}')
+        return column in columns
+
+    def link(self) -> None:
+        by_lower = {name.lower(): name for name in self.declared}
+        queries: dict[str, exp.Query] = {}
+        inputs: dict[str, list[str]] = {}
+        for name, (file, declared) in self.declared.items():
+            if isinstance(declared, Contract):
+                inputs[name] = [table for table, _ in declared.references]
+            elif declared:
+                try:
+                    queries[name] = parse_query(declared.query)
+                    inputs[name] = [by_lower.get(table, table) for table in tables_read(queries[name])]
+                except KioskoError as error:
+                    _report(file, ("query",), str(error))
+        with duckdb.connect(config={**DUCKDB_OFFLINE, "enable_external_access": False}) as binder:
+            for name in self.in_order(inputs):
+                file, declared = self.declared[name]
+                if isinstance(declared, Contract):
+                    self.tables[name] = dataset_table(declared, file.label)
+                    self.check_references(declared, file)
+                elif declared and all([self.exists(t, file, ("query",)) and t in self.tables for t in inputs[name]]):
+                    try:
+                        read = {table: self.tables[table] for table in inputs[name]}
+                        self.tables[name] = model_table(name, file.label, declared, queries[name], read, binder)
+                    except KioskoError as error:
+                        _report(file, ("query",), str(error))
+                    for n, column in enumerate(declared.columns):
+                        self.has_column(name, column.name, file, ("columns", n))
+
+    def in_order(self, inputs: dict[str, list[str]]) -> list[str]:
+        while True:
+            try:
+                return [name for name in TopologicalSorter(inputs).static_order() if name in inputs]
+            except CycleError as error:
+                cycle = error.args[1]
+                message = f"tables need each other in a circle: {' > '.join(cycle)}. Remove one link."
+                _report(self.declared[cycle[0]][0], ("query",), message)
+                del inputs[cycle[0]]
+
+    def check_references(self, contract: Contract, file: YamlFile) -> None:
+        for n, column in enumerate(contract.columns):
+            if column.references:
+                at: Location = ("schema", n, "references")
+                table, name = split_path(column.references)
+                _ = self.exists(table, file, at) and self.has_column(table, name, file, at)
+            if column.baseline and column.baseline.from_:
+                at = ("schema", n, "baseline", "from")
+                table, name = split_path(column.baseline.from_)
+                if self.exists(table, file, at) and self.has_column(table, name, file, at):
+                    self.has_column(table, column.baseline.by, file, at)
+                    if self.tables[table].columns[name].type not in NUMBERS:
+                        _report(file, at, f"{table}.{name} is not a number. Give it a numeric type.")
+
+    def check_policy(self) -> None:
+        file, seen = self.policy_file, set(_NO_ROLE_NAMES)
+        for name, role in self.policy.roles.items():
+            if name.lower() in seen:
+                _report(file, ("roles", name), f"the role name {name} is taken. Pick another.")
+            seen.add(name.lower())
+            for table, grant in role.tables.items():
+                at = ("roles", name, "tables", table)
+                if self.exists(table, file, at) and grant != "all":
+                    for n, column in enumerate(grant):
+                        _ = column == "all" or self.has_column(table, column, file, (*at, n))
+
+
+def _report(file: YamlFile, location: Location, message: str) -> None:
+    file.problems.append(file.problem(location, message))

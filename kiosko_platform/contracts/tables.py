@@ -1,0 +1,151 @@
+"""A table, whether a contract or a model declares it: its columns, and where each comes from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import duckdb
+from sqlglot import exp
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.model import Model
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Trace, folded, trace
+from kiosko_platform.errors import KioskoError
+
+DUCKDB_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+_TYPE_NAMES = {
+    "VARCHAR": "string",
+    "DOUBLE": "float",
+    "FLOAT": "float",
+    "TIMESTAMP WITH TIME ZONE": "timestamp",
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "UBIGINT", "UINTEGER"), "integer"),
+}
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    name: str
+    type: str
+    sql_type: str
+    description: str | None
+    sources: tuple[Ref, ...]
+    copied: bool
+    transformation: str
+    origin: str
+    """Names the column's type and whole ancestry. A stored column of another origin may need other protection."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    path: str
+    declared: Contract | Model
+    columns: dict[str, TableColumn]
+    inputs: tuple[str, ...]
+    """The tables that a model reads, or that a contract refers to."""
+    timezone: str
+    trace: Trace | None = None
+
+    @property
+    def daily(self) -> bool:
+        return self.declared.daily
+
+    @property
+    def contract(self) -> Contract | None:
+        return self.declared if isinstance(self.declared, Contract) else None
+
+    @cached_property
+    def origins(self) -> dict[str, str]:
+        return {name: column.origin for name, column in self.columns.items()}
+
+    @cached_property
+    def code_version(self) -> str:
+        if isinstance(self.declared, Contract):
+            return self.declared.rules_version
+        return digest(self.declared.query, self.daily, self.timezone, self.origins)
+
+
+def raw_name(dataset: str) -> str:
+    return f"raw_{dataset}"
+
+
+def quarantine_name(dataset: str) -> str:
+    return f"{dataset}_quarantine"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def no_rows(columns: Iterable[TableColumn]) -> str:
+    """A query with these columns and nothing in them."""
+    return f"select {', '.join(f'null::{c.sql_type} as {quoted(c.name)}' for c in columns)} where false"
+
+
+def dataset_table(contract: Contract, path: str) -> Table:
+    columns = {
+        column.name: TableColumn(
+            column.name,
+            column.type,
+            column.sql_type,
+            column.description,
+            sources=(Ref(raw_name(contract.dataset), column.name),),
+            copied=True,
+            transformation=f"read as {column.type}, and judged by the gate",
+            origin=digest(contract.dataset, column.name, column.sql_type),
+        )
+        for column in contract.columns
+    }
+    inputs = tuple(dict.fromkeys(table for table, _ in contract.references))
+    return Table(contract.dataset, path, contract, columns, inputs, contract.source.timezone)
+
+
+def model_table(
+    name: str, path: str, model: Model, query: exp.Query, inputs: Mapping[str, Table], binder: duckdb.DuckDBPyConnection
+) -> Table:
+    """Type the model with DuckDB, trace it with sqlglot, and refuse it unless the two agree."""
+    if model.daily and not any(table.daily for table in inputs.values()):
+        raise KioskoError("daily is true, but the query reads no daily table. Remove daily.")
+    for table in inputs.values():
+        binder.execute(f"create view if not exists {quoted(table.name)} as {no_rows(table.columns.values())}")
+    try:
+        result = binder.sql(model.query)
+    except duckdb.Error as error:
+        raise KioskoError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
+    traced = trace(query, {table.name: list(table.columns) for table in inputs.values()})
+    by_name = {column.name: column for column in traced.columns}
+    if sorted(map(folded, result.columns)) != sorted(by_name):
+        raise KioskoError("a computed column has no name of its own. Name each one with AS.")
+    descriptions = {column.name: column.description for column in model.columns}
+    columns = {}
+    for column, sql_type in zip(result.columns, map(str, result.types), strict=True):
+        found = by_name[folded(column)]
+        sources = tuple(sorted(found.sources))
+        parents = [inputs[ref.table].columns[ref.column] for ref in sources if ref.column != WHOLE_TABLE]
+        same = parents[0] if found.copied else None
+        columns[column] = TableColumn(
+            column,
+            "json" if same and same.type == "json" else _TYPE_NAMES.get(sql_type, _family(sql_type)),
+            sql_type,
+            descriptions.get(column) or (same.description if same else None),
+            sources,
+            found.copied,
+            found.sql,
+            origin=digest(found.sql, sql_type, [parent.origin for parent in parents]),
+        )
+    zones = {table.timezone for table in inputs.values() if table.daily}
+    return Table(name, path, model, columns, tuple(inputs), zones.pop() if len(zones) == 1 else "UTC", traced)
+
+
+def _family(sql_type: str) -> str:
+    return "list" if sql_type.endswith("]") else sql_type.partition("(")[0].lower()

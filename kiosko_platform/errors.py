@@ -1,0 +1,49 @@
+"""Errors that are safe to show: each gives the cause and the fix, and never a delivered value."""
+
+import os
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from traceback import extract_tb
+
+
+class KioskoError(Exception):
+    """Kiosko could not do what was asked."""
+
+
+class ContractError(KioskoError):
+    """Contracts, models or the policy are badly written. Holds every problem, one to a line."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__("\n".join(self.problems))
+
+
+class UnreadableError(KioskoError):
+    """A delivered file can't be read at all."""
+
+
+class DeniedError(KioskoError):
+    """The access rules or a control refused the action."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
+    choices = list(known)
+    if near := get_close_matches(word.lower(), choices, n=1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Choose from: {', '.join(choices[:25])}." if choices else "There are none yet."
+
+
+def safe_message(error: BaseException) -> str:
+    """Describe any error. Libraries quote the values that they choke on, so their own text is left out."""
+    if isinstance(error, KioskoError):
+        return str(error)
+    # Polars reports the operating system's errors as text only.
+    in_text = re.search(r"\(os error (\d+)\)", str(error))
+    if code := getattr(error, "errno", None) or (in_text and int(in_text[1])):
+        path = getattr(error, "filename", None)
+        return f"{os.strerror(code)}{f': {path}' if path else ''}. Nothing was lost: fix that and run again."
+    frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in extract_tb(error.__traceback__)]
+    return f"{type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, as it may quote delivered values."

@@ -1,0 +1,99 @@
+"""What every reader gives the gate, and the limits that they all keep."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.gate.formats.header import Header
+
+LINE, FAULT, RECORD = "_line", "_fault", "_record"
+
+BLOCK_BYTES = 8 << 20
+MAX_RECORD_BYTES = 16 << 20
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_UNPACK_RATIO = 200
+"""How many times its own size a compressed file may unpack to, beyond the first 64 MiB."""
+
+
+class Cells(NamedTuple):
+    text: pl.DataFrame
+    """The asked-for columns as delivered, `_line`, and for a malformed record `_fault` and the whole `_record`."""
+    bare: bool = False
+    """The reader saw no white space and only ASCII, so there is nothing to trim or compose."""
+
+
+Chunk = Callable[[Sequence[str]], Cells]
+"""Reads the named contract columns of one part of a file, as often as asked and from any thread."""
+
+
+@dataclass
+class Reading:
+    """An open file. Going through `chunks` the first time raises UnreadableError if any part is unreadable."""
+
+    chunks: Iterator[Chunk]
+    header: list[str]
+    unknown: list[str]
+    """The file's columns that the contract doesn't know."""
+    notes: list[str] = field(default_factory=list)
+
+
+def unpack_limit(packed_bytes: int) -> int:
+    return min(MAX_UNPACKED_BYTES, (64 << 20) + MAX_UNPACK_RATIO * packed_bytes)
+
+
+def text_schema(names: Sequence[str]) -> pl.Schema:
+    return pl.Schema({**dict.fromkeys(names, pl.String), LINE: pl.UInt32, FAULT: pl.String, RECORD: pl.String})
+
+
+def shaped(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """The cells in a chunk's shape. Columns that they lack are missing throughout."""
+    have = set(cells.columns)
+    return pl.DataFrame(
+        cells[name] if name in have else pl.Series(name, dtype=dtype).extend_constant(None, cells.height)
+        for name, dtype in text_schema(names).items()
+    )
+
+
+def cells_of(
+    cells: pl.DataFrame, names: Sequence[str], header: Header, unnamed: Sequence[str] = (), bare: bool = False
+) -> Cells:
+    """Finish a chunk of a file's cells: drop empty records, and mark those that are no records of the table."""
+    labels = [label for label in cells.columns if label not in (LINE, FAULT, RECORD)]
+    cells = shaped(cells, labels)
+    filled = {label: pl.col(label).ne_missing("") & pl.col(label).is_not_null() for label in labels}
+    if not bare:
+        filled = {label: pl.col(label).str.strip_chars().ne("").fill_null(False) for label in labels}
+    headings = [pl.col(label) == cell for label, cell in zip(header.labels, header.cells, strict=True) if label in filled]
+    if not headings:
+        return Cells(shaped(cells, names), bare)
+    # A look at one column settles nearly every chunk.
+    if cells.select((~filled[labels[0]] | headings[0]).any()).item() or unnamed:
+        fault = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
+            pl.lit("the record has a value beyond the last named column")
+        )
+        if len(headings) > 1:
+            fault = fault.when(pl.all_horizontal(headings)).then(pl.lit("the record repeats the header"))
+        whole = pl.when(fault.is_not_null()).then(pl.concat_str(pl.col(labels).fill_null(""), separator=","))
+        cells = cells.filter(pl.any_horizontal(pl.col(FAULT).is_not_null(), *filled.values())).with_columns(
+            pl.coalesce(FAULT, fault), pl.coalesce(RECORD, whole)
+        )
+    return Cells(shaped(cells, names), bare)
+
+
+def number_text(text: pl.Expr, contract: Contract, name: str) -> pl.Expr:
+    """A number that a file stores as a number, written so that the contract's `decimal_mark` reads it back."""
+    column = contract.by_name.get(name)
+    if not column or column.is_text:
+        return text
+    if contract.source.decimal_mark == ",":
+        return text.str.replace(".", ",", literal=True)
+    # 1.250 typed into a cell may be over a thousand. Stored as a number, it can't be.
+    return text.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
+
+
+def escaped(separator: str) -> str:
+    return "\\t" if separator == "\t" else re.escape(separator)

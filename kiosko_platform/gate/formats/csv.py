@@ -1,0 +1,133 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.formats import chunks
+from kiosko_platform.gate.formats.chunks import FAULT, LINE, MAX_RECORD_BYTES, RECORD, Cells, Chunk, Reading, shaped
+from kiosko_platform.gate.formats.csv_records import Grammar, Layout
+from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_header, match_header, preamble_notes
+from kiosko_platform.gate.formats.text import TextFile, too_long
+
+SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    header: Header
+    separator: str
+    first: int
+    end: int
+
+
+def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
+    raw = file.lines_at(file.start, 1, 1 << 18).splitlines(keepends=True)[: 2 * SEARCHED_LINES]
+    lines = [line.decode() for line in raw]
+    if not "".join(lines).strip():
+        raise UnreadableError("is empty. Have it sent again.")
+    if "\0" in lines[0]:
+        raise UnreadableError("is not UTF-8 text. If it is UTF-16, set source.encoding: utf-16-le.")
+    seen: list[_Candidate] = []
+    header = accept_header(_candidates(lines, contract, "\t" * tabs + SEPARATORS, seen), contract)
+    found = seen[-1]
+    above = [_record_at(lines[n : n + 1], found.separator)[0] for n in range(found.first)]
+    notes = preamble_notes(above, header, contract)
+    width = _width(header, lines[found.end :], found.separator)
+    reader = _Reader(file, Grammar(found.separator, width), header)
+    offset = file.start + sum(map(len, raw[: found.end]))
+    return Reading(reader.chunks(offset, found.end + 1), header.cells, header.unknown, notes)
+
+
+def _record_at(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        return next(reader, []), reader.line_num
+    except csv.Error:
+        return [], 1
+
+
+def _candidates(lines: list[str], contract: Contract, separators: str, seen: list[_Candidate]) -> Iterator[Header]:
+    """Each line as a header, under the separator that finds most of the contract's columns in it."""
+    if declared := re.fullmatch(r'"?sep=([!#-/:-@^-`|~\t])"?\s*', lines[0], re.IGNORECASE):
+        separators = declared[1]
+    for n in range(bool(declared), min(len(lines), SEARCHED_LINES)):
+        options = []
+        for separator in separators:
+            cells, used = _record_at(lines[n : n + 20], separator)
+            options.append(_Candidate(match_header(cells, contract), separator, n, n + used))
+        seen.append(max(options, key=lambda option: (option.header.matches, len(option.header.cells))))
+        yield seen[-1].header
+
+
+def _width(header: Header, body: list[str], separator: str) -> int:
+    """Some tools end the header, or the records, with a separator. That counts only where every record agrees."""
+    rows = [row for line in body if any(row := _record_at([line], separator)[0])]
+    widths = {len(row) for row in rows}
+    named = header.named_width
+    if len(header.cells) in widths or not rows or any(any(map(str.strip, row[named:])) for row in rows):
+        return len(header.cells)
+    return max(named, min(widths)) if len(widths) == 1 or len(header.cells) > named else len(header.cells)
+
+
+class _Reader:
+    def __init__(self, file: TextFile, grammar: Grammar, header: Header) -> None:
+        self.file, self.grammar, self.header = file, grammar, header
+        self.labels = [*header.labels, *(f"__{n}" for n in range(len(header.cells), grammar.width))][: grammar.width]
+        self.unnamed = self.labels[header.named_width :]
+        self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != grammar.separator]
+
+    def chunks(self, offset: int, line: int) -> Iterator[Chunk]:
+        size = chunks.BLOCK_BYTES
+        while offset < self.file.size:
+            block = self.file.lines_at(offset, line, size)
+            layout = self.grammar.survey(block, last=offset + len(block) >= self.file.size)
+            if layout.size:
+                yield partial(self.read, offset, line, layout)
+                offset, line, size = offset + layout.size, line + layout.lines, chunks.BLOCK_BYTES
+            elif size >= MAX_RECORD_BYTES:
+                raise too_long(line)
+            else:
+                size = min(size * 2, MAX_RECORD_BYTES)
+
+    def read(self, offset: int, line: int, layout: Layout, names: Sequence[str]) -> Cells:
+        block = self.file.read(offset, layout.size)
+        cells = self.plain_cells(block, line, layout, names)
+        if layout.odd:
+            records = {
+                LINE: [line + n for n, _, _ in layout.odd],
+                RECORD: [block[start:end].decode() for _, start, end in layout.odd],
+            }
+            odd = self.grammar.split(pl.DataFrame(records, schema_overrides={LINE: pl.UInt32}), self.labels)
+            cells = shaped(cells, cells.columns[:-1]).merge_sorted(odd.select(*cells.columns, FAULT, RECORD), LINE)
+        breaks = layout.plain is not None and layout.lines != len(layout.plain)
+        bare = not breaks and block.isascii() and not any(space in block for space in self.spaces)
+        return chunks.cells_of(cells, names, self.header, self.unnamed, bare)
+
+    def plain_cells(self, block: bytes, line: int, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
+        view, edges = memoryview(block), [0, *(edge for _, *span in layout.odd for edge in span), len(block)]
+        # The leading line end keeps Polars from taking the block's first bytes for a compressed file's.
+        text = b"".join([b"\n", *(view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))])
+        if layout.lone_returns:
+            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        schema = dict.fromkeys(self.labels, pl.String)
+        lines = pl.int_range(layout.lines, dtype=pl.UInt32, eager=True) if layout.plain is None else layout.plain
+        # With only some columns asked for, an empty record can't be told from one whose other cells are filled.
+        whole = set(names) >= set(self.header.names) - {None}
+        wanted = self.labels if whole else [label for label in self.labels if label in (*names, *self.unnamed)]
+        rows = pl.scan_csv(
+            text,
+            has_header=False,
+            skip_lines=1,
+            schema=schema,
+            separator=self.grammar.separator,
+            quote_char='"' if b'"' in block else None,
+        )
+        cells = (rows if len(lines) else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
+        return cells.hstack([(lines + line).alias(LINE)])

@@ -1,0 +1,54 @@
+"""Choosing the reader, by the file's extension."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.formats.chunks import Reading
+from kiosko_platform.gate.formats.csv import read_csv
+from kiosko_platform.gate.formats.json_lines import read_json_lines
+from kiosko_platform.gate.formats.parquet import read_frame, read_parquet
+from kiosko_platform.gate.formats.text import TextFile, is_gzip
+
+Content = Path | pl.DataFrame | pl.LazyFrame
+
+_FORMATS = {".xlsx": "excel", ".xlsm": "excel", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS |= dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_lines") | {".tsv": "tsv", ".tab": "tsv"}
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".pdf")
+
+
+def format_of(path: Path) -> str:
+    return _FORMATS.get((path.with_suffix("") if is_gzip(path) else path).suffix.lower(), "csv")
+
+
+def open_content(content: Content, contract: Contract, files: ExitStack) -> Reading:
+    """Open a file or frame. Its chunks can be read until `files` is closed."""
+    if not isinstance(content, Path):
+        return read_frame(content.lazy().collect().lazy(), contract)
+    kind = format_of(content)
+    try:
+        if content.suffix.lower() in _UNSUPPORTED:
+            raise UnreadableError("is in a format that Kiosko doesn't read. Save it as CSV or .xlsx.")
+        if content.stat().st_size == 0:
+            raise UnreadableError("is empty. Have it sent again.")
+        if kind == "excel":
+            from kiosko_platform.gate.formats.excel import read_excel  # openpyxl is slow to import.
+
+            return read_excel(content, contract)
+        if kind == "parquet":
+            return read_parquet(content, contract)
+        text = TextFile(content, contract.source.encoding, files)
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise UnreadableError(f"can't be opened ({error.strerror}). Check its path and permissions.") from None
+    return read_json_lines(text, contract) if kind == "json_lines" else read_csv(text, contract, tabs=kind == "tsv")
+
+
+def read_text(content: Content, contract: Contract) -> Iterator[pl.DataFrame]:
+    """All records as delivered, a chunk at a time."""
+    with ExitStack() as files:
+        for chunk in open_content(content, contract, files).chunks:
+            yield chunk(list(contract.by_name)).text

@@ -1,0 +1,66 @@
+"""Parquet files and Polars frames. Typed values become text, so that they face the same rules as a CSV file's."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, Reading, cells_of, number_text
+from kiosko_platform.gate.formats.header import Header, accept_header, match_header
+
+_CELLS_IN_A_CHUNK = 1_500_000
+_DAMAGED = "is not a whole Parquet file. Have it sent again."
+
+
+def read_parquet(path: Path, contract: Contract) -> Reading:
+    try:
+        return read_frame(pl.scan_parquet(path, glob=False, hive_partitioning=False), contract)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise UnreadableError(_DAMAGED) from None
+
+
+def read_frame(frame: pl.LazyFrame, contract: Contract) -> Reading:
+    """Rows count from line 1."""
+    schema = frame.collect_schema()
+    header = accept_header([match_header(schema.names(), contract)], contract)
+    text = {
+        label: _as_text(pl.nth(n), dtype, contract, label).alias(label)
+        for n, (label, dtype) in enumerate(zip(header.labels, schema.dtypes(), strict=True))
+    }
+    height, step = frame.select(pl.len()).collect().item(), _CELLS_IN_A_CHUNK // len(schema)
+
+    def chunks() -> Iterator[Chunk]:
+        for start in range(0, height, step):
+            yield partial(_read, frame.slice(start, step), start + 1, text, header)
+
+    return Reading(chunks(), header.cells, header.unknown)
+
+
+def _read(rows: pl.LazyFrame, line: int, text: dict[str, pl.Expr], header: Header, names: Sequence[str]) -> Cells:
+    whole = set(names) >= set(header.names) - {None}
+    wanted = [cell for label, cell in text.items() if whole or label in names]
+    try:
+        cells = rows.select(*wanted, (pl.int_range(pl.len(), dtype=pl.UInt32) + line).alias(LINE)).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise UnreadableError(_DAMAGED) from None
+    return cells_of(cells, names, header)
+
+
+def _as_text(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> pl.Expr:
+    column = contract.by_name.get(name)
+    if not column:  # Of an unknown column it only matters whether it makes a record non-empty.
+        return value if dtype == pl.String else pl.when(value.is_not_null()).then(pl.lit("?"))
+    if dtype.is_nested():
+        encoded = pl.struct(value.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
+        return pl.when(value.is_not_null()).then(encoded)
+    if isinstance(dtype, pl.Datetime):
+        return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + "%:z" * bool(dtype.time_zone))
+    if dtype == pl.Duration:
+        return value.dt.to_string("iso")
+    if dtype.is_float() or dtype.is_decimal():
+        text = value.cast(pl.String)
+        return number_text(text.str.strip_suffix(".0") if dtype.is_float() else text, contract, name)
+    return value.cast(pl.String)

@@ -1,0 +1,92 @@
+"""A text file as blocks of whole lines in UTF-8, however it is packed or encoded."""
+
+import codecs
+import gzip
+import io
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.formats import chunks
+from kiosko_platform.gate.formats.chunks import MAX_RECORD_BYTES, unpack_limit
+
+_ENCODING_FIX = (
+    "If the store exports Windows text, set source.encoding: cp1252, or utf-16 for Excel's Unicode Text."
+)
+
+
+class TextFile:
+    """Random access to the text. A packed or re-encoded file is first spooled to a temporary file with no name."""
+
+    def __init__(self, path: Path, encoding: str, files: ExitStack) -> None:
+        self.lock = threading.Lock()
+        self.file: IO[bytes] = files.enter_context(path.open("rb"))
+        if is_gzip(path) or not _is_utf8(encoding):
+            self.file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            self.file.writelines(_unpacked(path, encoding))
+        self.size = self.file.seek(0, io.SEEK_END)
+        self.start = len(codecs.BOM_UTF8) * (self.read(0, 3) == codecs.BOM_UTF8)
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self.lock:
+            self.file.seek(offset)
+            return self.file.read(size)
+
+    def lines_at(self, offset: int, line: int, size: int | None = None) -> bytes:
+        """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
+        size = size or chunks.BLOCK_BYTES
+        while True:
+            block = self.read(offset, size)
+            if offset + len(block) >= self.size:
+                break
+            # A carriage return at the very end may be half of a Windows line end.
+            if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
+                block = block[:end]
+                break
+            if size >= MAX_RECORD_BYTES:
+                raise too_long(line)
+            size = min(size * 2, MAX_RECORD_BYTES)
+        try:
+            _ = block.isascii() or block.decode()
+        except UnicodeDecodeError as error:
+            line += len((block[: error.start] + b".").splitlines()) - 1
+            raise UnreadableError(f"is not UTF-8 (line {line}). {_ENCODING_FIX}") from None
+        return block
+
+
+def too_long(line: int) -> UnreadableError:
+    return UnreadableError(
+        f"has a record longer than the limit of {MAX_RECORD_BYTES >> 20} MiB, which starts on line {line}. "
+        "If a quote opens there, close it."
+    )
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def _unpacked(path: Path, encoding: str) -> Iterator[bytes]:
+    limit = room = unpack_limit(path.stat().st_size)
+    try:
+        with gzip.open(path) if is_gzip(path) else path.open("rb") as file:
+            blocks: Iterator[bytes] = iter(partial(file.read, 1 << 20), b"")
+            if not _is_utf8(encoding):
+                blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
+            for block in blocks:
+                if (room := room - len(block)) < 0:
+                    raise UnreadableError(f"unpacks to more than its limit of {limit >> 20:,} MiB. Send it unpacked.")
+                yield block
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UnreadableError("is not a whole gzip file. Have it sent again.") from None
+    except UnicodeError:
+        raise UnreadableError(f"is not {encoding} text. Set source.encoding to what the store exports.") from None

@@ -1,0 +1,57 @@
+"""What the gate is given: the delivered files, and what is known around them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+import polars as pl
+
+from kiosko_platform.gate.formats.opening import Content
+from kiosko_platform.gate.verdict import Check
+
+ACTION = "_action"
+
+
+@dataclass(frozen=True, eq=False)
+class Delivery:
+    """One file of a day."""
+
+    name: str
+    content: Content
+    arrival: datetime
+    fresh_at: datetime | None = None
+    """The arrival for freshness alone, where that is earlier."""
+    unsettled: pl.Series | None = None
+    """If rows of it were published before, the lines of all its other records. Published rows stay published."""
+    changed: bool = False
+    """Its published rows came from an earlier content, so they give way to repeats within this one."""
+    corrections: pl.DataFrame | None = None
+    """`_line`, `_action` and the text that replaces each record's."""
+    copy_of: date | None = None
+    """Another day that published this very file."""
+    erased: int = 0
+    """Records that were removed from it, on record, before it came to the gate."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something for a check's detail that no row shows."""
+
+    check: Check
+    text: str
+    fails: bool = False
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    day: date | None = None
+    references: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
+    published: Mapping[date, str] = field(default_factory=dict)
+    """The Parquet files of the other days' accepted rows."""
+    observed: Mapping[str, Sequence[pl.LazyFrame]] = field(default_factory=dict)
+    """For each column with a learned baseline, what each earlier day in its window showed."""
+    usual_rows: Sequence[int] = ()
+    """Row counts of the same weekday in earlier weeks."""
+    guarded: frozenset[str] = frozenset()
+    """Columns whose values no detail may show, besides those that the contract protects."""
+    remarks: Sequence[Remark] = ()

@@ -1,0 +1,133 @@
+"""The gate. It reads a day's files twice: the keys alone, to find repeats, and then everything, chunk by chunk."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate import checks
+from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk
+from kiosko_platform.gate.formats.opening import open_content
+from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
+from kiosko_platform.gate.repeats import Keys, find_repeats, keys_in
+from kiosko_platform.gate.rulebook import Rulebook
+from kiosko_platform.gate.split import Tally, corrected, split
+from kiosko_platform.gate.streaming import Write, in_parallel
+from kiosko_platform.gate.values import typed
+from kiosko_platform.gate.verdict import Verdict, plural
+
+
+@dataclass(frozen=True)
+class FileOutcome:
+    rows: int
+    accepted: int
+    fresh: bool
+    header: list[str]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    files: dict[str, FileOutcome]
+    unreadable: dict[str, str]
+    """The cause, for each file that was held whole."""
+    observed: dict[str, pl.DataFrame]
+    spared: int
+
+
+@dataclass
+class _Survey:
+    """The first reading."""
+
+    chunks: list[tuple[Delivery, Chunk]] = field(default_factory=list)
+    keys: list[tuple[Delivery, list[Keys]]] = field(default_factory=list)
+    headers: dict[Delivery, list[str]] = field(default_factory=dict)
+    unknown: dict[str, None] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+
+
+def judge(
+    contract: Contract, deliveries: Sequence[Delivery], around: Surroundings, accept: Write, hold: Write
+) -> Judgement:
+    """Pass each record to `accept` or `hold`, in file order."""
+    book, tallies = Rulebook(contract, around), []
+    with ExitStack() as files:
+        survey = _Survey()
+        for delivery in deliveries:
+            _look_over(delivery, book, survey, files)
+        repeats = find_repeats(contract, survey.keys, around.published)
+        survey.keys.clear()
+        work = zip(survey.chunks, repeats, strict=True)
+        for accepted, held, tally in in_parallel(lambda item: split(book, *item[0], item[1]), work):
+            accept(accepted)
+            hold(held)
+            tallies.append(tally)
+    tallies += [Tally(delivery, discarded=delivery.erased) for delivery in survey.headers]
+    return _conclude(book, survey, tallies)
+
+
+def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitStack) -> None:
+    """Add the file to the survey, whole or not at all."""
+    try:
+        reading = open_content(delivery.content, book.contract, files)
+        found = list(in_parallel(partial(_keys_of, delivery, book), reading.chunks))
+    except UnreadableError as error:
+        survey.unreadable[delivery.name] = f"{delivery.name} {error}"
+        return
+    survey.chunks += [(delivery, chunk) for chunk, _ in found]
+    survey.keys += [(delivery, keys) for _, keys in found]
+    survey.headers[delivery] = reading.header
+    survey.unknown |= dict.fromkeys(reading.unknown)
+    survey.notes |= dict.fromkeys(reading.notes)
+
+
+def _keys_of(delivery: Delivery, book: Rulebook, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
+    contract = book.contract
+    if not (names := list(dict.fromkeys(name for key in contract.keys for name in key))):
+        return chunk, []
+    cells, _ = corrected(chunk, delivery, names)
+    values = typed(cells, [contract.by_name[name] for name in names], contract.source).hstack([cells.text[LINE]])
+    if cells.text[FAULT].null_count() < values.height:
+        values = values.filter(cells.text[FAULT].is_null())
+    return chunk, [keys_in(values, key, ranged=bool(book.around.published)) for key in contract.keys]
+
+
+def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally]) -> Judgement:
+    contract, spared = book.contract, sum(tally.spared for tally in tallies)
+    remarks = [*book.around.remarks, *(Remark("validity", cause, fails=True) for cause in survey.unreadable.values())]
+    remarks += [Remark("validity", note) for note in survey.notes]
+    if unknown := list(survey.unknown):
+        remarks.append(Remark("validity", f"not in the contract, and not published: {', '.join(unknown[:30])}"))
+    if spared:
+        remarks.append(Remark("volume", f"{plural(spared, 'published row')} would fail today: see run --rejudge"))
+    results = checks.results(book, list(survey.headers), tallies, remarks)
+    rejected = contract.on_violation == "reject" and any(result.status == "FAIL" for result in results)
+    rows = checks.count_rows(tallies)
+    verdict = Verdict(
+        dataset=contract.dataset,
+        day=book.around.day,
+        rows=rows,
+        accepted=sum(tally.accepted for tally in tallies),
+        quarantined=sum(tally.quarantined for tally in tallies),
+        discarded=sum(tally.discarded for tally in tallies),
+        published=rows > 0 and not rejected and not checks.too_many_held(book, tallies),
+        checks=results,
+        unknown_columns=unknown,
+    )
+    files = {}
+    for delivery, header in survey.headers.items():
+        own = [tally for tally in tallies if tally.delivery is delivery]
+        fresh = checks.is_fresh(book, checks.age_of(delivery, own))
+        files[delivery.name] = FileOutcome(checks.count_rows(own), sum(t.accepted for t in own), fresh, header)
+    observed = {
+        name: pl.concat(tally.observed[name] for tally in tallies if tally.observed)
+        .group_by("key", "value", "passed")
+        .sum()
+        for name in (tallies[0].observed if tallies else ())
+    }
+    return Judgement(verdict, files, survey.unreadable, observed, spared)

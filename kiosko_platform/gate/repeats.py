@@ -1,0 +1,108 @@
+"""Uniqueness: which rows repeat a key, within the day or of another day.
+
+Keys are compared by 96 bits of hash, which a billion keys would confuse less than once in 10^11 runs.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import polars as pl
+
+from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.gate.formats.chunks import LINE
+from kiosko_platform.gate.inputs import Delivery
+from kiosko_platform.gate.rulebook import REPEAT
+
+_HASHES = ["high", "low"]
+NO_REPEATS = pl.DataFrame(schema={LINE: pl.UInt32, REPEAT: pl.String})
+
+
+@dataclass(frozen=True)
+class Keys:
+    """One key's values in one chunk."""
+
+    hashes: pl.DataFrame
+    least: Any
+    greatest: Any
+
+
+def _hashed(key: Sequence[str]) -> list[pl.Expr]:
+    value = pl.col(key[0]) if len(key) == 1 else pl.struct(key)
+    return [value.hash(1).alias("high"), value.hash(2).cast(pl.UInt32, wrap_numerical=True).alias("low")]
+
+
+def keys_in(values: pl.DataFrame, key: Sequence[str], ranged: bool) -> Keys:
+    present = values.select(LINE, *key).drop_nulls()
+    first = present[key[0]] if ranged else pl.Series()
+    return Keys(present.select(LINE, *_hashed(key)), first.min(), first.max())
+
+
+def find_repeats(
+    contract: Contract, chunks: Sequence[tuple[Delivery, list[Keys]]], published: Mapping[date, str]
+) -> list[pl.DataFrame]:
+    """For each chunk, the `_line` of every row that fails uniqueness, and why."""
+    found = []
+    for n, key in enumerate(contract.keys if chunks else ()):
+        parts, name = [keys[n] for _, keys in chunks], ", ".join(key)
+        hashes = pl.concat(part.hashes.lazy().with_columns(chunk=pl.lit(at, pl.UInt32)) for at, part in enumerate(parts))
+        shared = _shared_today(hashes, [delivery for delivery, _ in chunks])
+        found.append(shared.select("chunk", LINE, pl.lit(f"{name} is repeated").alias(REPEAT)))
+        for taken in _published_before(hashes, parts, key, contract, published):
+            reason = pl.lit(f"{name} was already published on ") + pl.col("day")
+            found.append(taken.select("chunk", LINE, reason.alias(REPEAT)))
+    if not found:
+        return [NO_REPEATS] * len(chunks)
+    by_chunk = pl.concat(found).partition_by("chunk", as_dict=True, include_key=False)
+    return [by_chunk.get((at,), NO_REPEATS) for at in range(len(chunks))]
+
+
+def _shared_today(hashes: pl.LazyFrame, deliveries: Sequence[Delivery]) -> pl.DataFrame:
+    # Sorting the hashes and looking only at equal neighbours is several times as fast as a hash table of all keys.
+    ordered = hashes.select("high").collect().to_series().sort()
+    suspects = ordered.slice(1).filter(ordered.slice(1) == ordered.head(-1))
+    del ordered
+    rows = hashes.filter(pl.col("high").is_in(suspects.implode())).collect()
+    rows = rows.filter(pl.len().over(_HASHES) > 1)
+    if all(delivery.unsettled is None for delivery in deliveries):
+        return rows
+    files = list(dict.fromkeys(deliveries))
+    rows = rows.with_columns(file=pl.Series([files.index(d) for d in deliveries]).gather(rows["chunk"]))
+    kept = [rows.clear()]
+    for (file,), own in rows.group_by("file"):
+        stays = is_settled(files[file])
+        kept.append(own.filter(stays & (pl.len().over(_HASHES) == 1) if files[file].changed else stays))
+    # A published row gives way only to another published one, which a newly declared key can bring about.
+    return rows.join(pl.concat(kept).filter(pl.len().over(_HASHES) == 1), on=["chunk", LINE], how="anti")
+
+
+def is_settled(delivery: Delivery) -> pl.Expr:
+    return pl.lit(False) if delivery.unsettled is None else ~pl.col(LINE).is_in(delivery.unsettled.implode())
+
+
+def _published_before(
+    hashes: pl.LazyFrame, parts: list[Keys], key: Sequence[str], contract: Contract, published: Mapping[date, str]
+) -> Iterator[pl.DataFrame]:
+    """Reads only the key, and of that only the row groups whose range meets today's, as ids that grow don't."""
+    ends = [end for part in parts for end in (part.least, part.greatest) if end is not None]
+    if not ends:
+        return
+    schema = pl.Schema({name: schema_of(contract)[name] for name in key})
+    near = pl.col(key[0]).is_between(pl.lit(min(ends)), pl.lit(max(ends)))
+    days = {path: str(day) for day, path in published.items()}
+    try:
+        options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": "day"}
+        earlier = pl.scan_parquet(list(days), schema=schema, missing_columns="insert", extra_columns="ignore", **options)
+        yield _matches(hashes, earlier.filter(near), key, days)
+    except pl.exceptions.SchemaError:  # The key's type has changed, and some days are yet to run again.
+        for path in days:
+            yield _matches(hashes, pl.scan_parquet(path, **options).cast(schema, strict=False), key, days)
+
+
+def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], days: dict[str, str]) -> pl.DataFrame:
+    high, low = _hashed(key)
+    today = hashes.select("high").collect().to_series().implode()
+    taken = earlier.filter(high.is_in(today)).select(high, low, pl.col("day").replace_strict(days)).collect()
+    return hashes.join(taken.unique(_HASHES).lazy(), on=_HASHES).collect()

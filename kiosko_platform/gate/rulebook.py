@@ -1,0 +1,93 @@
+"""All the rules that one day's rows face, with the reference data that they need."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Column, Contract, split_path
+from kiosko_platform.contracts.protection import Protection
+from kiosko_platform.gate.baselines import ranges
+from kiosko_platform.gate.formats.chunks import FAULT
+from kiosko_platform.gate.inputs import Surroundings
+from kiosko_platform.gate.rules import Rule, reading_rules, sql_rules, value_rules
+from kiosko_platform.gate.values import read_values, text_of
+
+ARRIVAL, REPEAT, WAIVED = "__arrival", "__repeat", "__waived"
+CLOCK_SKEW = timedelta(minutes=5)
+# Past this many keys, one index that every chunk shares beats hashing the keys again for each.
+_INDEXED_FROM = 20_000
+
+
+class Rulebook:
+    def __init__(self, contract: Contract, around: Surroundings) -> None:
+        self.contract, self.around = contract, around
+        self.known = {c.name: self._referenced(c, c.references) for c in contract.columns if c.references}
+        self.lookups: list[pl.Expr] = []
+        """Columns to add before the rules are evaluated."""
+        self.unjudged: dict[str, pl.Expr] = {}
+        """For each column with a baseline, the rows whose key has none."""
+        self.inaccurate: dict[str, pl.Expr] = {}
+        self.event_time = self._event_time()
+        self.rules = list(self._rules())
+
+    def may_show(self, name: str) -> bool:
+        """Whether a detail may show this column's values."""
+        column = self.contract.by_name[name]
+        protection = column.protection or (None if column.is_text else Protection())
+        return bool(protection and Protection().covers(protection)) and not column.paths and name not in self.around.guarded
+
+    def _rules(self) -> Iterator[Rule]:
+        contract = self.contract
+        yield Rule("validity", "the record is malformed", pl.col(FAULT).is_not_null(), pl.col(FAULT), bars=True)
+        yield Rule("uniqueness", "the key is repeated", pl.col(REPEAT).is_not_null(), pl.col(REPEAT), bars=True)
+        yield from reading_rules(contract)
+        for column in contract.columns:
+            yield from value_rules(column, contract.source.timezone)
+            if column.references:
+                absent = pl.col(column.name).is_not_null() & ~_among(pl.col(column.name), self.known[column.name])
+                yield Rule("consistency", f"{column.name} is not in {column.references}", absent)
+            yield from self._accuracy(column)
+        if self.event_time is not None:
+            ahead = self.event_time > pl.col(ARRIVAL) + CLOCK_SKEW
+            yield Rule("validity", f"{contract.event_column} is after the file's arrival", ahead)
+        for rule in sql_rules(contract):
+            used = [name for name in rule.fails.meta.root_names() if contract.by_name[name].type != "string"]
+            readable = [pl.col(name).is_not_null() | pl.col(text_of(name)).is_null() for name in used]
+            yield replace(rule, fails=pl.all_horizontal(rule.fails, *readable))
+
+    def _event_time(self) -> pl.Expr | None:
+        if not (name := self.contract.event_column):
+            return None
+        if self.contract.by_name[name].type == "timestamp":
+            return pl.col(name)
+        midnight = pl.col(name).cast(pl.Datetime("us"))
+        zone = self.contract.source.timezone
+        return midnight.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.convert_time_zone("UTC")
+
+    def _referenced(self, column: Column, path: str) -> pl.Series:
+        table, name = split_path(path)
+        values = self.around.references[table].select(pl.col(name).unique()).collect().to_series()
+        return read_values(values, column, self.contract.source.timezone).drop_nulls().unique()
+
+    def _accuracy(self, column: Column) -> Iterator[Rule]:
+        if not (baseline := column.baseline):
+            return
+        bounds = ranges(column, baseline, self.contract, self.around).drop_nulls()
+        self.lookups.append(_position(pl.col(baseline.by), bounds["key"]).alias(at := f"__baseline:{column.name}"))
+        value, low, high = pl.col(column.name), *(pl.lit(bounds[end]).gather(pl.col(at)) for end in ("low", "high"))
+        self.unjudged[column.name] = pl.col(at).is_null() & value.is_not_null()
+        self.inaccurate[column.name] = ((value < low) | (value > high)) & ~pl.col(WAIVED)
+        reason = f"{column.name} is far from its baseline"
+        wording = pl.lit(reason) + pl.format(": expected {} to {}", low, high)
+        shown = self.may_show(column.name) and str(baseline.from_) not in self.around.guarded
+        yield Rule("accuracy", reason, self.inaccurate[column.name], wording if shown else None)
+
+
+def _position(value: pl.Expr, keys: pl.Series) -> pl.Expr:
+    return value.cast(pl.String).cast(pl.Enum(keys.cast(pl.String)), strict=False).to_physical().cast(pl.UInt32)
+
+
+def _among(value: pl.Expr, keys: pl.Series) -> pl.Expr:
+    return value.is_in(keys.implode()) if len(keys) < _INDEXED_FROM else _position(value, keys).is_not_null()

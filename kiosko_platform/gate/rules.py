@@ -1,0 +1,77 @@
+"""A contract's rules. Each is one named Polars expression that is true where a row fails."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from unicodedata import normalize
+
+import polars as pl
+
+from kiosko_platform.contracts.coherence import declared_value, dtype_of
+from kiosko_platform.contracts.contract import Column, Contract
+from kiosko_platform.gate.values import text_of, type_reason
+from kiosko_platform.gate.verdict import Check
+
+_BOUNDS = {
+    "minimum": (operator.lt, "is below"),
+    "maximum": (operator.gt, "is above"),
+    "exclusive_minimum": (operator.le, "is not above"),
+    "exclusive_maximum": (operator.ge, "is not below"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    check: Check
+    reason: str
+    fails: pl.Expr
+    """Null counts as passing, so a missing or unreadable value fails only the rule that is about that."""
+    wording: pl.Expr | None = None
+    """The row's own reason, where it says more than `reason`."""
+    bars: bool = False
+    """Not even `on_violation: alert` publishes a row that fails it."""
+
+
+def is_required(column: Column, contract: Contract) -> bool:
+    return not column.nullable or column.name in contract.primary_key
+
+
+def reading_rules(contract: Contract) -> Iterator[Rule]:
+    """The rules that compare a value with the text that it was read from."""
+    for column in contract.columns:
+        value, text = pl.col(column.name), pl.col(text_of(column.name))
+        if is_required(column, contract):
+            yield Rule("completeness", f"{column.name} is missing", text.is_null())
+        if column.type != "string":
+            unreadable = value.is_null() & text.is_not_null()
+            wording = type_reason(column, contract.source)
+            yield Rule("validity", f"{column.name} is not of its type", unreadable, wording, bars=True)
+
+
+def value_rules(column: Column, timezone: str) -> Iterator[Rule]:
+    """The rules on one column's typed values."""
+    value = pl.col(column.name)
+
+    def rule(reason: str, fails: pl.Expr) -> Rule:
+        return Rule("validity", f"{column.name} {reason}", fails)
+
+    for key, (breaks, words) in _BOUNDS.items():
+        if (bound := getattr(column, key)) is not None:
+            yield rule(f"{words} {bound}", breaks(value, pl.lit(declared_value(bound, column, timezone))))
+    if column.allowed:
+        listed = [declared_value(normalize("NFC", text.strip()), column, timezone) for text in column.allowed]
+        if column.is_text:
+            yield rule("is not an allowed value", ~value.is_in(pl.Series(listed, dtype=dtype_of(column)).implode()))
+        else:
+            yield rule("is not an allowed value", pl.all_horizontal(value != pl.lit(each) for each in listed))
+    if column.pattern is not None:
+        yield rule(f"doesn't match {column.pattern}", ~value.str.contains(f"^(?:{normalize('NFC', column.pattern)})$"))
+    if column.min_length is not None:
+        yield rule(f"is shorter than {column.min_length} characters", value.str.len_chars() < column.min_length)
+    if column.max_length is not None:
+        yield rule(f"is longer than {column.max_length} characters", value.str.len_chars() > column.max_length)
+
+
+def sql_rules(contract: Contract) -> Iterator[Rule]:
+    for rule in contract.rules:
+        yield Rule("validity", f"the row breaks rule {rule.name}", ~pl.sql_expr(rule.sql))

@@ -1,0 +1,136 @@
+"""The gate with no project around it: for `kiosko check` and for Python."""
+
+import filecmp
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import polars as pl
+from pydantic import ConfigDict, Field
+
+from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.contract import Column, Contract, split_path
+from kiosko_platform.contracts.file_pattern import day_in
+from kiosko_platform.contracts.loading import load_contract
+from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
+from kiosko_platform.gate.formats.opening import Content
+from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
+from kiosko_platform.gate.judge import Judgement, judge
+from kiosko_platform.gate.split import quarantine_schema
+from kiosko_platform.gate.streaming import Write, parquet_writer
+from kiosko_platform.gate.verdict import Verdict
+
+Data = str | Content
+
+
+class GateResult(Verdict):
+    """The verdict, with both frames."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    clean: pl.DataFrame = Field(exclude=True, repr=False)
+    quarantine: pl.DataFrame = Field(exclude=True, repr=False)
+
+
+def run_full_gate(
+    data: Data | Sequence[Data],
+    contract: Contract | str | Path,
+    *,
+    references: Mapping[str, Data] | None = None,
+    as_of: datetime | str | None = None,
+) -> GateResult:
+    """Judge a file, a Polars frame, or a list of them as one day.
+
+    `references` gives a file or frame for each table that the contract refers to. `as_of` overrides the arrival,
+    which for a frame is now. Raises KioskoError where it can't judge: bad rows are a verdict, not an error.
+    """
+    contract = contract if isinstance(contract, Contract) else load_contract(contract)
+    clean, held = [schema_of(contract).to_frame()], [quarantine_schema(contract).to_frame()]
+    contents = [data] if isinstance(data, Data) else data
+    verdict = check(contents, contract, references or {}, as_of, clean.append, held.append).verdict
+    return GateResult(**dict(verdict), clean=pl.concat(clean), quarantine=pl.concat(held))
+
+
+def check(
+    data: Sequence[Data],
+    contract: Contract,
+    references: Mapping[str, Data],
+    as_of: datetime | str | None,
+    accept: Write,
+    hold: Write,
+) -> Judgement:
+    contents = [Path(each) if isinstance(each, str) else each for each in data]
+    paths = [content for content in contents if isinstance(content, Path)]
+    if absent := [path for path in paths if not path.is_file()]:
+        raise KioskoError(f"{absent[0]} is not a file. Check the path.")
+    distinct_names = len({path.name for path in paths}) == len(paths)
+    deliveries: list[Delivery] = []
+    remarks = []
+    for content in contents:
+        name = "frame" if not isinstance(content, Path) else content.name if distinct_names else str(content)
+        if original := next((d.name for d in deliveries if _same_file(d.content, content)), None):
+            remarks.append(Remark("volume", f"{name} is a copy of {original}, and counts once"))
+        else:
+            deliveries.append(Delivery(name, content, _arrival(content, contract, as_of)))
+    tables = {table: _reference(table, references, contract) for table, _ in contract.references}
+    judgement = judge(contract, deliveries, Surroundings(_day(paths, contract), tables, remarks=remarks), accept, hold)
+    if judgement.unreadable and not judgement.files:
+        raise UnreadableError("\n".join(judgement.unreadable.values()))
+    return judgement
+
+
+@contextmanager
+def output_files(folder: Path | None, contract: Contract) -> Iterator[tuple[Write, Write]]:
+    """Writers for `clean.parquet` and `quarantine.parquet`, which are owner-only and appear whole or not at all."""
+    if folder is None:
+        yield (lambda _: None), (lambda _: None)
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
+        clean, held = Path(aside, "clean.parquet"), Path(aside, "quarantine.parquet")
+        with parquet_writer(clean, schema_of(contract)) as accept, parquet_writer(held, quarantine_schema(contract)) as hold:
+            yield accept, hold
+        for path in (clean, held):
+            path.chmod(0o600)
+            path.replace(folder / path.name)
+
+
+def _same_file(one: Content, other: Content) -> bool:
+    return isinstance(one, Path) and isinstance(other, Path) and filecmp.cmp(one, other, shallow=False)
+
+
+def _arrival(content: Content, contract: Contract, as_of: datetime | str | None) -> datetime:
+    if as_of:
+        return parse_time(as_of, contract.source.timezone)
+    if not isinstance(content, Path):
+        return datetime.now(UTC)
+    try:
+        return stated_arrival(content, contract.source.timezone) or modified_at(content)
+    except UnreadableError as error:
+        raise UnreadableError(f"{content.name} {error}") from None
+
+
+def _day(paths: Sequence[Path], contract: Contract) -> date | None:
+    days = {day_in(contract.source.files or "", path) for path in paths}
+    return days.pop() if len(days) == 1 else None
+
+
+def _reference(table: str, references: Mapping[str, Data], contract: Contract) -> pl.LazyFrame:
+    """The needed columns of a reference table, read as strictly as a delivery is."""
+    if table not in references:
+        raise KioskoError(f"The contract refers to {table}. Give it with --ref {table}=FILE, or run this in its project.")
+    columns = {}
+    for column in contract.columns:
+        if column.references and (path := split_path(column.references))[0] == table:
+            columns[path[1]] = Column(name=path[1], type="string")
+        if column.baseline and (path := split_path(column.baseline.from_ or ""))[0] == table:
+            columns[column.baseline.by] = Column(name=column.baseline.by, type="string")
+            columns[path[1]] = Column(name=path[1], type="decimal", scale=12)
+    needed = {"dataset": table, "owner": contract.owner, "schema": list(columns.values())}
+    read = run_full_gate(references[table], Contract.model_validate(needed))
+    if read.quarantined:
+        raise KioskoError(f"The reference table {table} has rows that can't be read: {read['validity'].detail}")
+    return read.clean.lazy()

@@ -1,0 +1,111 @@
+"""From text cells to typed values.
+
+Each type has a quick reading for the usual spelling and a thorough one. The thorough one sees only the distinct texts
+that the quick one left, so an untidy value costs nothing to its neighbours.
+"""
+
+import json
+from collections.abc import Sequence
+
+import polars as pl
+
+from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column, Source
+from kiosko_platform.gate.formats.chunks import Cells
+from kiosko_platform.gate.numbers import doubted_points, number_advice, quick_numbers, read_numbers
+from kiosko_platform.gate.times import quick_times, read_times, time_advice
+
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
+_TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
+
+
+def text_of(name: str) -> str:
+    """The name under which `typed` keeps a column's trimmed text, which is null where the value is missing."""
+    return f"__text:{name}"
+
+
+def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFrame:
+    """Each column's values, null where missing or unreadable, and beside them their text."""
+    text = cells.text.select(_trimmed(pl.col(column.name), source, cells.bare) for column in columns)
+    if not cells.bare:
+        text = _composed(text)
+    quick = text.select(_quick(text[column.name], column, source).alias(column.name) for column in columns)
+    if quick.height != text.height:  # Every column was a constant null.
+        quick = quick.clear(text.height)
+    values = [_completed(quick[column.name], text[column.name], column, source) for column in columns]
+    return pl.DataFrame([*values, *(text[column.name].alias(text_of(column.name)) for column in columns)])
+
+
+def read_values(text: pl.Series, column: Column, timezone: str = "UTC") -> pl.Series:
+    """Values from elsewhere than a delivery, such as a reference table's, read as the column's type."""
+    if text.dtype == dtype_of(column) and not column.is_text:
+        return text.alias(column.name)
+    cells = Cells(text.cast(pl.String).to_frame(column.name))
+    return typed(cells, [column], Source(timezone=timezone, decimal_mark="."))[column.name]
+
+
+def type_reason(column: Column, source: Source) -> pl.Expr:
+    text = pl.col(text_of(column.name))
+    kind = f"a decimal with at most {column.scale} places" if column.type == "decimal" else f"a {column.type}"
+    plain = pl.lit(f"is not {kind}".replace("a integer", "an integer").replace("a json", "valid JSON"))
+    if column.type in NUMBERS:
+        plain = pl.coalesce(number_advice(text, column, source.decimal_mark), plain)
+    elif column.type in TIMES:
+        plain = pl.coalesce(time_advice(text, column, source.timezone), plain)
+    return pl.lit(f"{column.name} ") + plain
+
+
+def _trimmed(text: pl.Expr, source: Source, bare: bool) -> pl.Expr:
+    text = text if bare else text.str.strip_chars()
+    present = ~text.is_in(["", *source.null_values]) if source.null_values else text.str.len_bytes() > 0
+    return pl.when(present).then(text)
+
+
+def _composed(text: pl.DataFrame) -> pl.DataFrame:
+    """Unicode form NFC. That is slow, so it is spent only on the cells that it could change."""
+    sizes = text.select((pl.all().str.len_bytes() != pl.all().str.len_chars()).any()).row(0)
+    for name in (name for name, wide in zip(text.columns, sizes, strict=True) if wide):
+        if len(at := text[name].str.contains(r"[^\x00-\u02ff]").arg_true()):
+            cells = text[name].gather(at).str.normalize("NFC")
+            text = text.with_columns(text[name].clone().scatter(at, cells))
+    return text
+
+
+def _quick(text: pl.Series, column: Column, source: Source) -> pl.Expr:
+    cell = pl.col(column.name)
+    if column.type in NUMBERS:
+        return quick_numbers(cell, column, source.decimal_mark)
+    if column.type in TIMES:
+        samples = text.head(20).drop_nulls()
+        usual = samples.filter(samples.str.len_bytes() == samples.str.len_bytes().median())
+        return quick_times(cell, usual[0] if len(usual) else None, column, source.timezone)
+    if column.type == "boolean":
+        return cell.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
+    if column.type == "json":
+        return pl.when(cell.str.json_path_match("$").is_not_null()).then(cell)
+    return cell
+
+
+def _completed(values: pl.Series, text: pl.Series, column: Column, source: Source) -> pl.Series:
+    if values.null_count() == text.null_count() or column.type == "boolean":
+        return values
+    unusual = text.filter(values.is_null()).drop_nulls().unique()
+    if column.type in NUMBERS:
+        read = read_numbers(unusual, column, source.decimal_mark)
+    elif column.type in TIMES:
+        read = read_times(unusual, column, source.timezone)
+    else:
+        read = pl.Series([cell if _is_json(cell) else None for cell in unusual], dtype=pl.String)
+    if read.null_count() < len(read):
+        values = values.fill_null(text.replace_strict(unusual, read, default=None, return_dtype=values.dtype))
+    if column.type in NUMBERS and not source.decimal_mark and (doubted := doubted_points(text, unusual)) is not None:
+        values = pl.select(pl.when(~doubted).then(values)).to_series()
+    return values.alias(column.name)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text, parse_constant=int)  # NaN and Infinity are no JSON, and `int` refuses them.
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,68 @@
+"""What the gate says about a delivery."""
+
+from datetime import date
+from typing import Literal, get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from kiosko_platform.contracts.contract import Contract
+
+Check = Literal["completeness", "uniqueness", "validity", "consistency", "accuracy", "freshness", "volume"]
+CHECKS: tuple[Check, ...] = get_args(Check)
+ROW_CHECKS = CHECKS[:5]
+
+
+class Fact(BaseModel):
+    """Something that Kiosko found or did, and may store as JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class CheckResult(Fact):
+    check: Check
+    status: Literal["PASS", "FAIL", "SKIP"]
+    failed_rows: int = 0
+    detail: str
+    reasons: dict[str, int] = {}
+    """How many rows failed for each reason. Unlike the detail, it names no row."""
+    figures: dict[str, float] = {}
+
+
+class Verdict(Fact):
+    dataset: str
+    day: date | None
+    rows: int
+    accepted: int
+    quarantined: int
+    discarded: int
+    published: bool
+    checks: list[CheckResult]
+    unknown_columns: list[str] = []
+
+    @property
+    def failures(self) -> list[CheckResult]:
+        return [result for result in self.checks if result.status == "FAIL"]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def __getitem__(self, check: Check) -> CheckResult:
+        return self.checks[CHECKS.index(check)]
+
+
+def applicable_checks(contract: Contract) -> list[Check]:
+    """The checks for which the contract gives something to judge."""
+    columns = contract.columns
+    applies: dict[Check, object] = {
+        "completeness": contract.primary_key or any(not column.nullable for column in columns),
+        "uniqueness": contract.keys or (contract.daily and contract.event_column),
+        "consistency": any(column.references for column in columns),
+        "accuracy": any(column.baseline for column in columns),
+        "freshness": contract.sla.freshness_hours and contract.event_column,
+    }
+    return [check for check in CHECKS if applies.get(check, True)]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
