@@ -46,4 +46,6 @@ def safe_message(error: BaseException) -> str:
         path = getattr(error, "filename", None)
         return f"{os.strerror(code)}{f': {path}' if path else ''}. Nothing was lost: fix that and run again."
     frames = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in extract_tb(error.__traceback__)]
-    return f"{type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, as it may quote delivered values."
+    return (
+        f"{type(error).__name__} at {' > '.join(frames[-6:])}. Its text is withheld, as it may quote delivered values."
+    )

@@ -75,7 +75,13 @@ class Column(Sensitivity):
 
     @property
     def sql_type(self) -> str:
-        named = {"integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE", "timestamp": "TIMESTAMPTZ"}
+        named = {
+            "integer": "BIGINT",
+            "float": "DOUBLE",
+            "boolean": "BOOLEAN",
+            "date": "DATE",
+            "timestamp": "TIMESTAMPTZ",
+        }
         return f"DECIMAL({self.precision},{self.scale})" if self.type == "decimal" else named.get(self.type, "VARCHAR")
 
     @property
@@ -150,7 +156,9 @@ class Contract(Declared):
     status: Literal["draft", "reviewed"] | None = Field(None, description="A draft is gated but served to nobody.")
     source: Source = Field(Source.model_construct(), description="Where deliveries are, and how to read them.")
     event_time: str | None = Field(None, description="With `freshness_hours`, by default the only timestamp column.")
-    columns: tuple[Column, ...] = Field(alias="schema", min_length=1, max_length=MAX_COLUMNS, description="The columns.")
+    columns: tuple[Column, ...] = Field(
+        alias="schema", min_length=1, max_length=MAX_COLUMNS, description="The columns."
+    )
     primary_key: tuple[str, ...] = Field((), description="Columns that are unique together, and never missing.")
     rules: tuple[SqlRule, ...] = Field((), description="Rules across columns.")
     sla: Sla = Field(Sla.model_construct(), description="Freshness and volume.")

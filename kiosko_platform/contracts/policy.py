@@ -26,7 +26,9 @@ class Role(Declared):
 
 
 class Schedule(Declared):
-    at: Annotated[time, BeforeValidator(lambda at: str(at).zfill(5))] = Field(time(9), description="When yesterday runs.")
+    at: Annotated[time, BeforeValidator(lambda at: str(at).zfill(5))] = Field(
+        time(9), description="When yesterday runs."
+    )
     timezone: TimeZone = Field("UTC", description="The project's time zone.")
 
     def due(self, day: date) -> datetime:

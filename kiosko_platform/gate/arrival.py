@@ -47,7 +47,9 @@ def stated_arrival(path: Path, timezone: str) -> datetime | None:
     try:
         return parse_time(text, timezone) if text else None
     except KioskoError:
-        raise UnreadableError("has a manifest whose received_at is no time. Write it like 2026-08-16T09:00:00.") from None
+        raise UnreadableError(
+            "has a manifest whose received_at is no time. Write it like 2026-08-16T09:00:00."
+        ) from None
 
 
 def modified_at(path: Path) -> datetime:

@@ -67,12 +67,18 @@ def _learned(days: Sequence[pl.LazyFrame], key_type: pl.DataType) -> pl.DataFram
         .agg(rows.sum())
         .sort("value")
         .group_by("key")
-        .agg(rows.sum(), low=value.filter(share > _PERCENTILE).first(), high=value.filter(share >= 1 - _PERCENTILE).first())
+        .agg(
+            rows.sum(),
+            low=value.filter(share > _PERCENTILE).first(),
+            high=value.filter(share >= 1 - _PERCENTILE).first(),
+        )
         .filter(rows >= _FEWEST_ROWS)
     )
     recurring = seen.group_by("key", "value").agg(days=pl.col("day").n_unique()).filter(pl.col("days") >= _LASTING_DAYS)
     # A price that moves every day never recurs. It has changed once whole days lie out of range.
-    held = seen.group_by("key", "day").agg(value.min().alias("least"), value.max().alias("most"), rows.sum(), pl.col("passed").any())
+    held = seen.group_by("key", "day").agg(
+        value.min().alias("least"), value.max().alias("most"), rows.sum(), pl.col("passed").any()
+    )
     moved = (
         held.filter(~pl.col("passed") & (rows > 1))
         .group_by("key")
@@ -84,7 +90,9 @@ def _learned(days: Sequence[pl.LazyFrame], key_type: pl.DataType) -> pl.DataFram
         )
         .explode("value")
     )
-    lasting = pl.concat([recurring.select("key", "value"), moved]).group_by("key").agg(least=value.min(), most=value.max())
+    lasting = (
+        pl.concat([recurring.select("key", "value"), moved]).group_by("key").agg(least=value.min(), most=value.max())
+    )
     low, high = pl.min_horizontal("low", "least"), pl.max_horizontal("high", "most")
     return (
         usual.join(lasting, on="key", how="left")

@@ -128,7 +128,9 @@ def _volume(book: Rulebook, tallies: Sequence[Tally]) -> Iterator[Remark]:
         sent = pl.concat([expected.clear(), *(tally.senders for tally in tallies if tally.senders is not None)])
         if len(silent := expected.filter(~expected.is_in(sent.implode())).sort().cast(pl.String)):
             names = ", ".join(silent.head(20)) + f" and {len(silent) - 20:,} more" * (len(silent) > 20)
-            yield Remark("volume", f"nothing from {name} {names if book.may_show(name) else plural(len(silent), 'value')}", True)
+            yield Remark(
+                "volume", f"nothing from {name} {names if book.may_show(name) else plural(len(silent), 'value')}", True
+            )
     if too_many_held(book, tallies):
         share = sum(tally.quarantined for tally in tallies) / rows
         yield Remark("volume", f"{share:.1%} of rows are bad, over max_quarantined_share: rejected", True)

@@ -64,7 +64,9 @@ def number_advice(text: pl.Expr, column: Column, mark: str | None) -> pl.Expr:
     )
     either = "|".join(_TWO_WAYS.values()) if column.type == "integer" or column.scale >= 3 else _TWO_WAYS[","]
     if not mark:
-        either = "|".join(_TWO_WAYS.values()) if column.type == "float" else either + r"|^[-+]?[1-9][0-9]{0,2}\.[0-9]{2}0$"
+        either = (
+            "|".join(_TWO_WAYS.values()) if column.type == "float" else either + r"|^[-+]?[1-9][0-9]{0,2}\.[0-9]{2}0$"
+        )
         return advice.when(text.str.contains(either)).then(pl.lit("can be read two ways: set source.decimal_mark"))
     other = re.escape("," if mark == "." else ".")
     return advice.when(text.str.contains(rf"^[-+]?[0-9]*{other}[0-9]+$")).then(

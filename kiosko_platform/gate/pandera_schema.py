@@ -30,7 +30,11 @@ def contract_to_pandera_schema(contract: Contract | str | Path, *, keys: bool = 
         )
     # pandera's own `unique` counts missing values as repeats.
     repeats = [
-        Rule("uniqueness", f"{', '.join(key)} is repeated", pl.struct(key).is_duplicated() & pl.all_horizontal(pl.col(key).is_not_null()))
+        Rule(
+            "uniqueness",
+            f"{', '.join(key)} is repeated",
+            pl.struct(key).is_duplicated() & pl.all_horizontal(pl.col(key).is_not_null()),
+        )
         for key in (contract.keys if keys else ())
     ]
     checks = [_check(rule) for rule in (*sql_rules(contract), *repeats)]
@@ -57,4 +61,6 @@ def guard(contract: Contract, accepted: Path, values: bool) -> None:
         cause = getattr(error, "reason_code", None)  # The error's own text quotes values.
     else:
         return
-    raise KioskoError(f"The judged rows of {contract.dataset} don't fit its contract ({cause}). Judge them again: kiosko run")
+    raise KioskoError(
+        f"The judged rows of {contract.dataset} don't fit its contract ({cause}). Judge them again: kiosko run"
+    )

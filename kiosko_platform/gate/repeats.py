@@ -47,7 +47,9 @@ def find_repeats(
     found = []
     for n, key in enumerate(contract.keys if chunks else ()):
         parts, name = [keys[n] for _, keys in chunks], ", ".join(key)
-        hashes = pl.concat(part.hashes.lazy().with_columns(chunk=pl.lit(at, pl.UInt32)) for at, part in enumerate(parts))
+        hashes = pl.concat(
+            part.hashes.lazy().with_columns(chunk=pl.lit(at, pl.UInt32)) for at, part in enumerate(parts)
+        )
         shared = _shared_today(hashes, [delivery for delivery, _ in chunks])
         found.append(shared.select("chunk", LINE, pl.lit(f"{name} is repeated").alias(REPEAT)))
         for taken in _published_before(hashes, parts, key, contract, published):
@@ -94,7 +96,9 @@ def _published_before(
     days = {path: str(day) for day, path in published.items()}
     try:
         options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": "day"}
-        earlier = pl.scan_parquet(list(days), schema=schema, missing_columns="insert", extra_columns="ignore", **options)
+        earlier = pl.scan_parquet(
+            list(days), schema=schema, missing_columns="insert", extra_columns="ignore", **options
+        )
         yield _matches(hashes, earlier.filter(near), key, days)
     except pl.exceptions.SchemaError:  # The key's type has changed, and some days are yet to run again.
         for path in days:

@@ -36,7 +36,11 @@ class Rulebook:
         """Whether a detail may show this column's values."""
         column = self.contract.by_name[name]
         protection = column.protection or (None if column.is_text else Protection())
-        return bool(protection and Protection().covers(protection)) and not column.paths and name not in self.around.guarded
+        return (
+            bool(protection and Protection().covers(protection))
+            and not column.paths
+            and name not in self.around.guarded
+        )
 
     def _rules(self) -> Iterator[Rule]:
         contract = self.contract
@@ -64,7 +68,9 @@ class Rulebook:
             return pl.col(name)
         midnight = pl.col(name).cast(pl.Datetime("us"))
         zone = self.contract.source.timezone
-        return midnight.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.convert_time_zone("UTC")
+        return midnight.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").dt.convert_time_zone(
+            "UTC"
+        )
 
     def _referenced(self, column: Column, path: str) -> pl.Series:
         table, name = split_path(path)

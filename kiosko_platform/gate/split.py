@@ -88,7 +88,9 @@ def split(
             )
     reasons = _explain(book, rows.filter(counted), dict(zip(flags.columns, broken, strict=True)), tally)
     quarantine = cells.text.filter(held_rows).hstack(reasons.filter(held_rows.filter(counted)))
-    quarantine = quarantine.select(*names, pl.lit(delivery.name).alias(FILE), pl.col(LINE).cast(pl.Int64), FAILED_CHECKS, REASONS, RECORD)
+    quarantine = quarantine.select(
+        *names, pl.lit(delivery.name).alias(FILE), pl.col(LINE).cast(pl.Int64), FAILED_CHECKS, REASONS, RECORD
+    )
     tally.quarantined, tally.accepted = quarantine.height, rows.height - quarantine.height
     return rows.select(names).filter(~held_rows), quarantine, tally
 
@@ -158,7 +160,9 @@ def _explain(book: Rulebook, failing: pl.DataFrame, broken: dict[str, Rule], tal
     }
     tally.failed.update(failing.select(**{check: fails.sum() for check, fails in checks.items()}).row(0, named=True))
     return failing.select(
-        pl.concat_list(pl.when(fails).then(pl.lit(check)) for check, fails in checks.items()).list.drop_nulls().alias(FAILED_CHECKS),
+        pl.concat_list(pl.when(fails).then(pl.lit(check)) for check, fails in checks.items())
+        .list.drop_nulls()
+        .alias(FAILED_CHECKS),
         pl.concat_list(said.values()).list.drop_nulls().alias(REASONS),
     )
 

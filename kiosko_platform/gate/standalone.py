@@ -91,7 +91,10 @@ def output_files(folder: Path | None, contract: Contract) -> Iterator[tuple[Writ
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
         clean, held = Path(aside, "clean.parquet"), Path(aside, "quarantine.parquet")
-        with parquet_writer(clean, schema_of(contract)) as accept, parquet_writer(held, quarantine_schema(contract)) as hold:
+        with (
+            parquet_writer(clean, schema_of(contract)) as accept,
+            parquet_writer(held, quarantine_schema(contract)) as hold,
+        ):
             yield accept, hold
         for path in (clean, held):
             path.chmod(0o600)
@@ -121,7 +124,9 @@ def _day(paths: Sequence[Path], contract: Contract) -> date | None:
 def _reference(table: str, references: Mapping[str, Data], contract: Contract) -> pl.LazyFrame:
     """The needed columns of a reference table, read as strictly as a delivery is."""
     if table not in references:
-        raise KioskoError(f"The contract refers to {table}. Give it with --ref {table}=FILE, or run this in its project.")
+        raise KioskoError(
+            f"The contract refers to {table}. Give it with --ref {table}=FILE, or run this in its project."
+        )
     columns = {}
     for column in contract.columns:
         if column.references and (path := split_path(column.references))[0] == table:

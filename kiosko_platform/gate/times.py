@@ -100,8 +100,10 @@ def time_advice(text: pl.Expr, column: Column, timezone: str) -> pl.Expr:
     local = text.str.replace("T", " ").str.head(16).str.to_datetime("%Y-%m-%d %H:%M", strict=False)
     small = "(?:0?[1-9]|1[0-2])"
     return (
-        pl.when(text.str.contains(rf"^(?:{small}[-/.]{small}[-/.][0-9]{{4}}|[0-9]+[-/. ]\w+[-/. ][0-9]{{2}}(?: |$))")
-                & ~text.str.contains("^[0-9]{4}"))
+        pl.when(
+            text.str.contains(rf"^(?:{small}[-/.]{small}[-/.][0-9]{{4}}|[0-9]+[-/. ]\w+[-/. ][0-9]{{2}}(?: |$))")
+            & ~text.str.contains("^[0-9]{4}")
+        )
         .then(pl.lit("can be read two ways: set the column's format"))
         .when(text.str.contains(r":[0-9]{2}[.,][0-9]{7}"))
         .then(pl.lit("is finer than a microsecond: to drop the rest, set the column's format, with %.f"))

@@ -67,7 +67,9 @@ def cells_of(
     filled = {label: pl.col(label).ne_missing("") & pl.col(label).is_not_null() for label in labels}
     if not bare:
         filled = {label: pl.col(label).str.strip_chars().ne("").fill_null(False) for label in labels}
-    headings = [pl.col(label) == cell for label, cell in zip(header.labels, header.cells, strict=True) if label in filled]
+    headings = [
+        pl.col(label) == cell for label, cell in zip(header.labels, header.cells, strict=True) if label in filled
+    ]
     if not headings:
         return Cells(shaped(cells, names), bare)
     # A look at one column settles nearly every chunk.

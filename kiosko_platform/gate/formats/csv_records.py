@@ -51,7 +51,11 @@ class Grammar:
             if skeleton == line * count and block.endswith(b"\n"):
                 return Layout(len(block), count)
         text = pl.Series([block]).cast(pl.String)
-        lines = text.str.extract_all(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+") if lone_returns else text.str.split("\n", inclusive=True)
+        lines = (
+            text.str.extract_all(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+            if lone_returns
+            else text.str.split("\n", inclusive=True)
+        )
         records = lines.explode().to_frame("text").filter(pl.col("text") != "").with_row_index("line")
         count = records.height
         if b'"' in block:
@@ -93,17 +97,26 @@ class Grammar:
         """Split odd records, given as `_line` and `_record`, into cells, and say what is wrong with each."""
         record, fields = pl.col(RECORD), pl.col("__fields")
         cell = pl.element().str.strip_suffix(self.separator)
-        inner = cell.str.strip_chars(" ").str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+        inner = (
+            cell.str.strip_chars(" ")
+            .str.strip_prefix('"')
+            .str.strip_suffix('"')
+            .str.replace_all('""', '"', literal=True)
+        )
         unquoted = pl.when(cell.str.contains(f"^ *{_QUOTED} *$")).then(inner).otherwise(cell)
         breaks = record.str.count_matches(r"\r\n?|\n")
-        spread = pl.when(breaks > 0).then(pl.format(", and runs to line {}", pl.col(LINE) + breaks)).otherwise(pl.lit(""))
+        spread = (
+            pl.when(breaks > 0).then(pl.format(", and runs to line {}", pl.col(LINE) + breaks)).otherwise(pl.lit(""))
+        )
         fault = (
             pl.when(~record.str.contains(self.closed))
             .then(pl.format("a quote in the record that starts on line {} is never closed{}", LINE, spread))
             .when(~record.str.contains(self.sound))
             .then(pl.format("the record has text after a closing quote, or a quote that is never closed{}", spread))
             .when(fields.list.len() != self.width)
-            .then(pl.format(f"the record has {{}} fields where the file has {self.width}{{}}", fields.list.len(), spread))
+            .then(
+                pl.format(f"the record has {{}} fields where the file has {self.width}{{}}", fields.list.len(), spread)
+            )
         )
         return (
             records.lazy()

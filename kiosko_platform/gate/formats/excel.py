@@ -44,7 +44,9 @@ def _chunks(rows: Rows, line: int, header: Header) -> Iterator[Chunk]:
     labels = [*header.labels[:width], "__beyond"]
     filled = ((n, row) for n, row in enumerate(rows, line) if any(row))
     while batch := list(islice(filled, 100_000)):
-        data = [[*row[:width], *[None] * (width - len(row)), ",".join(filter(None, row[width:])), n] for n, row in batch]
+        data = [
+            [*row[:width], *[None] * (width - len(row)), ",".join(filter(None, row[width:])), n] for n, row in batch
+        ]
         cells = pl.DataFrame(data, schema={**dict.fromkeys(labels, pl.String), LINE: pl.UInt32}, orient="row")
         yield partial(cells_of, cells, header=header, unnamed=["__beyond"])
 

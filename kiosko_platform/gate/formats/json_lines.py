@@ -77,7 +77,10 @@ class _Reader:
                     self.places(tuple(key for key, _ in pairs))
                     return None
                 if (places := self.places(tuple(key for key, _ in pairs))) is not None:
-                    cells = [self.cell(pairs[n][1], name) if n >= 0 else None for name, n in zip(self.names, places, strict=True)]
+                    cells = [
+                        self.cell(pairs[n][1], name) if n >= 0 else None
+                        for name, n in zip(self.names, places, strict=True)
+                    ]
                     return [*cells, line, None, None]
                 fault = "the record gives a column twice"
         except (ValueError, RecursionError):

@@ -16,9 +16,7 @@ from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.formats import chunks
 from kiosko_platform.gate.formats.chunks import MAX_RECORD_BYTES, unpack_limit
 
-_ENCODING_FIX = (
-    "If the store exports Windows text, set source.encoding: cp1252, or utf-16 for Excel's Unicode Text."
-)
+_ENCODING_FIX = "If the store exports Windows text, set source.encoding: cp1252, or utf-16 for Excel's Unicode Text."
 
 
 class TextFile:

@@ -1,0 +1,4 @@
+owner: data-engineering@kiosko
+description: Accepted orders with their revenue.
+daily: true
+query: select *, quantity * unit_price as revenue from orders

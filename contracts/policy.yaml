@@ -1,0 +1,34 @@
+owner: data-engineering@kiosko
+schedule: {at: "09:00", timezone: UTC}
+roles:
+  analyst:
+    description: Studies sales. Can count customers, but not contact them.
+    tables:
+      fact_orders: all
+      daily_sales: all
+      dim_product: all
+      dim_store: all
+      customers: [customer_id, customer_email]
+  finance:
+    description: Keeps the accounts.
+    raw_pii: true
+    tables:
+      fact_orders: all
+      daily_sales: all
+      dim_product: all
+      dim_store: all
+      customers: all
+  support:
+    description: Answers customers.
+    raw_pii: true
+    tables:
+      fact_orders: [order_id]
+      customers: all
+  store_s01:
+    description: The manager of one store.
+    rows: {tenant: [S01]}
+    tables:
+      fact_orders: all
+      daily_sales: all
+      dim_product: all
+      dim_store: all

@@ -1,0 +1,3 @@
+from kiosko_platform.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Tools for writing contracts: drafts, edits, comparisons and other formats."""

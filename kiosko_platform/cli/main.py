@@ -1,0 +1,72 @@
+"""The `kiosko` command: finds the subcommand, and turns errors into a message and an exit status."""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+
+import click
+
+from kiosko_platform.errors import DeniedError, safe_message
+
+# Each command, and the module of this package that has it.
+COMMANDS = {
+    "init": "init",
+    "run": "run",
+    "status": "status",
+    "ui": "ui",
+    "check": "check",
+    "query": "query",
+    "lineage": "lineage",
+    "quarantine": "quarantine",
+    "source": "source",
+    "contract": "contract",
+    "simulate": "simulate",
+    "evidence": "governance",
+    "audit": "governance",
+    "retention": "governance",
+    "forget": "governance",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__package__}.{COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("KIOSKO_DEBUG"):
+                raise
+            click.echo(safe_message(error), err=True)
+            ctx.exit(1 if isinstance(error, DeniedError) else 2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.option("--project", metavar="DIR", help="The project folder. By default, the current one.")
+@click.version_option(package_name="kiosko-platform")
+def kiosko(project: str | None) -> None:
+    """Judge delivered files against contracts, publish the good rows, and show each role only what it may see.
+
+    Exit status: 0 done, 1 the data or a control failed, 2 it could not judge.
+
+    \b
+    Example:
+      kiosko init demo && cd demo && kiosko run
+    """
+
+
+def main() -> None:
+    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    kiosko(prog_name="kiosko")
