@@ -173,6 +173,10 @@ class Contract(Declared):
     def by_name(self) -> dict[str, Column]:
         return {column.name: column for column in self.columns}
 
+    @cached_property
+    def by_header(self) -> dict[str, str]:
+        return {key: column.name for column in self.columns for key in column.header_keys}
+
     @property
     def daily(self) -> bool:
         return "{date}" in (self.source.files or "")

@@ -148,12 +148,15 @@ class _Tracer:
         query = scope.expression
         if isinstance(query, exp.Except | exp.Intersect) or query.args.get("distinct"):
             yield from (ref for column in self.outputs(scope) for ref in column.sources)
+        elif (order := query.args.get("order")) and order.find(exp.Var) and query.args.get("limit"):  # ORDER BY ALL
+            yield from (ref for column in self.outputs(scope) for ref in column.sources)
         for clause in query.iter_expressions() if isinstance(query, exp.Select) else ():
             if clause.arg_key not in ("expressions", "from_", "with_"):
                 conditions = clause.args.get("on") if isinstance(clause, exp.Join) else clause
                 yield from self.sources(conditions) if conditions else ()
-            if isinstance(clause, exp.Group | exp.Order) and (clause.args.get("all") or clause.find(exp.Var)):
-                yield from (ref for column in self.outputs(scope) for ref in column.sources)
+            if isinstance(clause, exp.Group) and clause.args.get("all"):
+                keys = [item for item in query.expressions if not item.find(exp.AggFunc)]
+                yield from (ref for key in keys for ref in self.sources(key))
 
     def outputs(self, scope: Scope) -> list[Traced]:
         if id(scope) not in self.known:

@@ -24,8 +24,11 @@ _TYPE_NAMES = {
     "DOUBLE": "float",
     "FLOAT": "float",
     "TIMESTAMP WITH TIME ZONE": "timestamp",
-    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "UBIGINT", "UINTEGER"), "integer"),
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UBIGINT", "UINTEGER"), "integer"),
 }
+# Parquet has no such types. DuckDB would write the widest integers as floats, and round them.
+_STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT"}
+_STORED_AS |= dict.fromkeys(("uuid", "enum", "json", "interval", "bit", "bignum", "union", '"null"'), "VARCHAR")
 
 
 @dataclass(frozen=True)
@@ -130,12 +133,13 @@ def model_table(
     columns = {}
     for column, sql_type in zip(result.columns, map(str, result.types), strict=True):
         found = by_name[folded(column)]
+        is_json, sql_type = sql_type == "JSON", _STORED_AS.get(_family(sql_type), sql_type)
         sources = tuple(sorted(found.sources))
         parents = [inputs[ref.table].columns[ref.column] for ref in sources if ref.column != WHOLE_TABLE]
         same = parents[0] if found.copied else None
         columns[column] = TableColumn(
             column,
-            "json" if same and same.type == "json" else _TYPE_NAMES.get(sql_type, _family(sql_type)),
+            "json" if is_json or (same and same.type == "json") else _TYPE_NAMES.get(sql_type, _family(sql_type)),
             sql_type,
             descriptions.get(column) or (same.description if same else None),
             sources,

@@ -46,8 +46,8 @@ class Remark:
 class Surroundings:
     day: date | None = None
     references: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
-    published: Mapping[date, str] = field(default_factory=dict)
-    """The Parquet files of the other days' accepted rows."""
+    published: Mapping[str, date] = field(default_factory=dict)
+    """Each Parquet file of accepted rows that another day has, and that day."""
     observed: Mapping[str, Sequence[pl.LazyFrame]] = field(default_factory=dict)
     """For each column with a learned baseline, what each earlier day in its window showed."""
     usual_rows: Sequence[int] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 
 import polars as pl
@@ -37,6 +38,9 @@ class Judgement:
     """The cause, for each file that was held whole."""
     observed: dict[str, pl.DataFrame]
     spared: int
+    """How many published rows would fail today."""
+    holders: set[date]
+    """The other days that have published keys of this one."""
 
 
 @dataclass
@@ -60,7 +64,7 @@ def judge(
         survey = _Survey()
         for delivery in deliveries:
             _look_over(delivery, book, survey, files)
-        repeats = find_repeats(contract, survey.keys, around.published)
+        repeats, holders = find_repeats(contract, survey.keys, around.published)
         survey.keys.clear()
         work = zip(survey.chunks, repeats, strict=True)
         for accepted, held, tally in in_parallel(lambda item: split(book, *item[0], item[1]), work):
@@ -68,7 +72,7 @@ def judge(
             hold(held)
             tallies.append(tally)
     tallies += [Tally(delivery, discarded=delivery.erased) for delivery in survey.headers]
-    return _conclude(book, survey, tallies)
+    return _conclude(book, survey, tallies, holders)
 
 
 def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitStack) -> None:
@@ -97,7 +101,7 @@ def _keys_of(delivery: Delivery, book: Rulebook, chunk: Chunk) -> tuple[Chunk, l
     return chunk, [keys_in(values, key, ranged=bool(book.around.published)) for key in contract.keys]
 
 
-def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally]) -> Judgement:
+def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally], holders: set[date]) -> Judgement:
     contract, spared = book.contract, sum(tally.spared for tally in tallies)
     remarks = [*book.around.remarks, *(Remark("validity", cause, fails=True) for cause in survey.unreadable.values())]
     remarks += [Remark("validity", note) for note in survey.notes]
@@ -130,4 +134,4 @@ def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally]) -> Judgemen
         .sum()
         for name in (tallies[0].observed if tallies else ())
     }
-    return Judgement(verdict, files, survey.unreadable, observed, spared)
+    return Judgement(verdict, files, survey.unreadable, observed, spared, holders)

@@ -41,10 +41,11 @@ def keys_in(values: pl.DataFrame, key: Sequence[str], ranged: bool) -> Keys:
 
 
 def find_repeats(
-    contract: Contract, chunks: Sequence[tuple[Delivery, list[Keys]]], published: Mapping[date, str]
-) -> list[pl.DataFrame]:
-    """For each chunk, the `_line` of every row that fails uniqueness, and why."""
-    found = []
+    contract: Contract, chunks: Sequence[tuple[Delivery, list[Keys]]], published: Mapping[str, date]
+) -> tuple[list[pl.DataFrame], set[date]]:
+    """For each chunk, the `_line` of every row that fails uniqueness, and why. Then the days that hold such keys."""
+    found: list[pl.DataFrame] = []
+    holders: set[date] = set()
     for n, key in enumerate(contract.keys if chunks else ()):
         parts, name = [keys[n] for _, keys in chunks], ", ".join(key)
         hashes = pl.concat(
@@ -53,12 +54,13 @@ def find_repeats(
         shared = _shared_today(hashes, [delivery for delivery, _ in chunks])
         found.append(shared.select("chunk", LINE, pl.lit(f"{name} is repeated").alias(REPEAT)))
         for taken in _published_before(hashes, parts, key, contract, published):
-            reason = pl.lit(f"{name} was already published on ") + pl.col("day")
+            reason = pl.lit(f"{name} was already published on ") + pl.col("day").cast(pl.String)
+            holders.update(taken["day"].unique())
             found.append(taken.select("chunk", LINE, reason.alias(REPEAT)))
     if not found:
-        return [NO_REPEATS] * len(chunks)
+        return [NO_REPEATS] * len(chunks), holders
     by_chunk = pl.concat(found).partition_by("chunk", as_dict=True, include_key=False)
-    return [by_chunk.get((at,), NO_REPEATS) for at in range(len(chunks))]
+    return [by_chunk.get((at,), NO_REPEATS) for at in range(len(chunks))], holders
 
 
 def _shared_today(hashes: pl.LazyFrame, deliveries: Sequence[Delivery]) -> pl.DataFrame:
@@ -85,7 +87,7 @@ def is_settled(delivery: Delivery) -> pl.Expr:
 
 
 def _published_before(
-    hashes: pl.LazyFrame, parts: list[Keys], key: Sequence[str], contract: Contract, published: Mapping[date, str]
+    hashes: pl.LazyFrame, parts: list[Keys], key: Sequence[str], contract: Contract, published: Mapping[str, date]
 ) -> Iterator[pl.DataFrame]:
     """Reads only the key, and of that only the row groups whose range meets today's, as ids that grow don't."""
     ends = [end for part in parts for end in (part.least, part.greatest) if end is not None]
@@ -93,7 +95,7 @@ def _published_before(
         return
     schema = pl.Schema({name: schema_of(contract)[name] for name in key})
     near = pl.col(key[0]).is_between(pl.lit(min(ends)), pl.lit(max(ends)))
-    days = {path: str(day) for day, path in published.items()}
+    days = dict(published)
     try:
         options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": "day"}
         earlier = pl.scan_parquet(
@@ -105,8 +107,8 @@ def _published_before(
             yield _matches(hashes, pl.scan_parquet(path, **options).cast(schema, strict=False), key, days)
 
 
-def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], days: dict[str, str]) -> pl.DataFrame:
+def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], days: dict[str, date]) -> pl.DataFrame:
     high, low = _hashed(key)
     today = hashes.select("high").collect().to_series().implode()
-    taken = earlier.filter(high.is_in(today)).select(high, low, pl.col("day").replace_strict(days)).collect()
+    taken = earlier.filter(high.is_in(today)).select(high, low, pl.col("day").replace_strict(days, return_dtype=pl.Date)).collect()
     return hashes.join(taken.unique(_HASHES).lazy(), on=_HASHES).collect()

@@ -3,7 +3,7 @@
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, time
 from functools import partial
@@ -21,11 +21,49 @@ from kiosko_platform.gate.formats.chunks import LINE, Chunk, Reading, cells_of, 
 from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_header, match_header, preamble_notes
 
 MAX_WORKBOOK_BYTES = 1 << 30
+_LONGEST_CELL = 32_767
 Rows = list[list[str | None]]
 
 
 def read_excel(path: Path, contract: Contract) -> Reading:
-    sheets = read_sheets(path, contract.source.sheet, contract.source.decimal_mark or ".")
+    sheets = _read_sheets(path, contract)
+    title, header, top = _find_header(sheets, contract)
+    notes = preamble_notes(sheets[title][:top], header, contract)
+    notes += [f"sheet {name} skipped" for name, rows in sheets.items() if name != title and any(map(any, rows))]
+    return Reading(_chunks(sheets[title][top + 1 :], top + 2, header), header.cells, header.unknown, notes)
+
+
+def data_sheet(path: Path, contract: Contract) -> tuple[str, Rows]:
+    sheets = _read_sheets(path, contract)
+    title, *_ = _find_header(sheets, contract)
+    return title, sheets[title]
+
+
+def write_sheet(path: Path, title: str, rows: Iterable[Sequence[str | None]]) -> None:
+    """Every cell is typed and formatted as text, so Excel neither evaluates nor converts it."""
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    sheet.title, sheet.freeze_panes = title, "A2"
+    for line, row in enumerate(rows, 1):
+        for n, text in enumerate(row, 1):
+            safe = text and re.sub(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)", _escaped, text)
+            if len(safe or "") > _LONGEST_CELL:
+                raise KioskoError(f"Row {line} has a value too long for an Excel cell. Use a .csv file.")
+            cell = sheet.cell(line, n, safe)
+            cell.number_format, cell.data_type = "@", "s"
+            sheet.column_dimensions[cell.column_letter].width = 22
+    book.save(path)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return f"_x{ord(found[0]):04X}_"
+
+
+def _read_sheets(path: Path, contract: Contract) -> dict[str, Rows]:
+    return read_sheets(path, contract.source.sheet, contract.source.decimal_mark or ".")
+
+
+def _find_header(sheets: dict[str, Rows], contract: Contract) -> tuple[str, Header, int]:
     headers = {name: [match_header(row, contract) for row in rows[:SEARCHED_LINES]] for name, rows in sheets.items()}
     fitting = [name for name, candidates in headers.items() if any(header.complete for header in candidates)]
     if len(fitting) > 1:
@@ -33,10 +71,7 @@ def read_excel(path: Path, contract: Contract) -> Reading:
     if not any(any(row) for rows in sheets.values() for row in rows):
         raise UnreadableError("is empty. Have it sent again.")
     header = accept_header((header for candidates in headers.values() for header in candidates), contract)
-    rows, top = sheets[fitting[0]], headers[fitting[0]].index(header)
-    notes = preamble_notes(rows[:top], header, contract)
-    notes += [f"sheet {name} skipped" for name, other in sheets.items() if name != fitting[0] and any(map(any, other))]
-    return Reading(_chunks(rows[top + 1 :], top + 2, header), header.cells, header.unknown, notes)
+    return fitting[0], header, headers[fitting[0]].index(header)
 
 
 def _chunks(rows: Rows, line: int, header: Header) -> Iterator[Chunk]:

@@ -46,9 +46,8 @@ class Header:
 def match_header(cells: Sequence[str | None], contract: Contract) -> Header:
     if len(cells) > MAX_COLUMNS and any(cells[MAX_COLUMNS:]):
         raise UnreadableError(f"has more than the limit of {MAX_COLUMNS:,} columns. Send only those that are needed.")
-    by_key = {key: column.name for column in contract.columns for key in column.header_keys}
     texts = [(cell or "").strip() for cell in cells[:MAX_COLUMNS]]
-    names = [by_key.get(_key(text)) if len(text) < 500 else None for text in texts]
+    names = [text if text in contract.by_name else contract.by_header.get(_key(text[:500])) for text in texts]
     found = set(names)
     return Header(texts, names, [c.name for c in contract.columns if not c.optional and c.name not in found])
 

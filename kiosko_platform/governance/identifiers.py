@@ -1,0 +1,36 @@
+"""Recognising direct identifiers, by a column's name and in its text."""
+
+import re
+
+import polars as pl
+
+EMAIL = r"[^\s@,;<>()]+@[^\s@,;<>()]+\.\p{L}{2,}"
+# Digits alone are ids. A phone number has a country code, or is grouped as phone numbers are.
+_NUMBER = "|".join(
+    [
+        r"\+[1-9](?:[ .()-]{0,2}[0-9]){7,14}",
+        r"\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}",
+        r"(?:1[ .-])?[2-9][0-9]{2}[ .-][0-9]{3}[ .-][0-9]{4}",
+        r"0[1-9][0-9]{1,3} [0-9]{3,4} ?[0-9]{3,4}",
+        r"0[1-9](?: [0-9]{2}){4}",
+        r"(?i:tel|phone|mobile|call|whatsapp)[a-z]*[.:]? *[0-9](?:[ .-]?[0-9]){6,13}",
+    ]
+)
+PHONE = rf"(?:^|[^0-9A-Za-z_-])(?:{_NUMBER})(?:$|[^0-9A-Za-z_-])"
+IDENTIFIER = f"{EMAIL}|{PHONE}"
+
+_DENIED = r"(?:^|_)(?:e_?mail(?:_address)?|(?:tele|mobile_?|cell_?)?phone(?:_?(?:number|no))?|full_?name)_?[0-9]*$"
+_COUNTS = r"(?:^|_)(?:n|num|count|has|is|with|by)_"
+
+
+def is_denied_name(name: str, column_type: str) -> bool:
+    """Whether the name says that the column holds identifiers. `has_email` and `email_count` don't."""
+    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower().strip("_")
+    if column_type in ("boolean", "date", "timestamp") or (column_type != "string" and re.search(_COUNTS, words)):
+        return False
+    return bool(re.search(_DENIED, words))
+
+
+def holds_identifier(name: str, dtype: pl.DataType) -> pl.Expr:
+    text = pl.struct(name).struct.json_encode() if dtype.is_nested() else pl.col(name).cast(pl.String)
+    return text.str.contains(IDENTIFIER)

@@ -1,0 +1,77 @@
+"""Each file's arrival, recorded once for its name and content, so that a rerun next year gives the same verdict."""
+
+from datetime import date, datetime
+from pathlib import Path
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
+from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.warehouse.days import JudgedFile
+from kiosko_platform.warehouse.landing import survey_landing
+from kiosko_platform.warehouse.store import Store, part_name
+
+
+class Arrival(Fact):
+    name: str
+    sha256: str
+    time: datetime
+    fresh_at: datetime | None = None
+    note: str | None = None
+    erased_lines: list[int] = []
+    rewritten_as: list[str] = []
+    """The checksums that the file has had since people were erased from it. It is still the same delivery."""
+
+
+def arrivals(store: Store, dataset: str, day: date | None) -> list[Arrival]:
+    return store.load(list[Arrival], "records", "arrivals", dataset, f"{part_name(day)}.json") or []
+
+
+def known_arrival(store: Store, dataset: str, day: date | None, name: str, sha256: str) -> Arrival | None:
+    known = arrivals(store, dataset, day)
+    return next((a for a in known if a.name == name and sha256 in (a.sha256, *a.rewritten_as)), None)
+
+
+def save_arrivals(store: Store, dataset: str, day: date | None, new: list[Arrival]) -> None:
+    by_file = {(arrival.name, arrival.sha256): arrival for arrival in (*arrivals(store, dataset, day), *new)}
+    store.save(list[Arrival], list(by_file.values()), "records", "arrivals", dataset, f"{part_name(day)}.json")
+
+
+def override(store: Store, contract: Contract, day: date | None, as_of: str | None) -> datetime | None:
+    """The arrival that `--as-of` asks for. A snapshot is never due, so `due` leaves its own."""
+    if as_of == "due":
+        return store.project.policy.schedule.due(day) if day else None
+    return parse_time(as_of, contract.source.timezone) if as_of else None
+
+
+def new_arrival(
+    store: Store,
+    contract: Contract,
+    day: date | None,
+    file: tuple[str, Path, str],
+    asked: datetime | None,
+    earlier: JudgedFile | None,
+) -> Arrival:
+    """The arrival of a name, path and checksum that are seen for the first time."""
+    name, path, sha256 = file
+    stated = stated_arrival(path, contract.source.timezone)
+    arrival = Arrival(name=name, sha256=sha256, time=stated or asked or modified_at(path))
+    first = earlier and earlier.fresh and known_arrival(store, contract.dataset, day, name, earlier.sha256)
+    if first:
+        fresh_at, note = first.fresh_at or first.time, "a correction of a file that was fresh"
+    elif day and not stated and _backlog(store, contract).get(name) == path.stat().st_size and not earlier:
+        fresh_at, note = store.project.policy.schedule.due(day), "there at the first run, so judged as if it came when due"
+    else:
+        return arrival
+    return arrival.model_copy(update={"fresh_at": fresh_at, "note": note}) if fresh_at < arrival.time else arrival
+
+
+def _backlog(store: Store, contract: Contract) -> dict[str, int]:
+    return store.load(dict[str, int], "records", "arrivals", contract.dataset, "first_run.json") or {}
+
+
+def note_first_run(store: Store, contract: Contract) -> None:
+    """Remember which files are there at the dataset's first run: their modification times say only when they were copied."""
+    if contract.daily and not store.path("records", "arrivals", contract.dataset, "first_run.json").exists():
+        days = survey_landing(store).deliveries[contract.dataset].values()
+        sizes = {name: path.stat().st_size for files in days for name, path in files.items()}
+        store.save(dict[str, int], sizes, "records", "arrivals", contract.dataset, "first_run.json")

@@ -1,0 +1,137 @@
+"""The audit log: one JSON line an event, each sealed to the one before under a secret key.
+
+The head, kept apart from the log, says where the log should end. It is written after the event, so a log may run
+past its head, but never stop short of it.
+"""
+
+import hmac
+import json
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from kiosko_platform.errors import KioskoError
+from kiosko_platform.warehouse.disk import Disk, owner_only, private_folder
+
+Event = dict[str, Any]
+LOG = "audit/events.jsonl"
+
+
+@dataclass(frozen=True)
+class _Head:
+    count: int = 0
+    seal: str = ""
+    size: int = 0
+
+
+class AuditLog:
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.path, self.head_path, self.key_path = (disk.data / name for name in (LOG, "keys/audit.head", "keys/audit.key"))
+
+    def append(self, events: Sequence[Event]) -> None:
+        with self.disk.lock("audit"):
+            if not self.key_path.exists() and not self.path.exists() and not self.head_path.exists():
+                self.disk.write(self.key_path, secrets.token_hex(32).encode())
+            key = self._key()
+            if not self.head_path.exists() and not self.path.exists():
+                self._write_head(_Head(), key)
+            private_folder(self.path.parent)
+            with open(self.path, "ab+", opener=owner_only) as file:
+                head = self._resume(file, key)
+                count, seal = head.count, head.seal
+                for event in events:
+                    entry = {"seq": (count := count + 1), "event_time": datetime.now(UTC).isoformat(), **event}
+                    seal = _seal(key, seal, json.dumps(entry).encode())
+                    file.write(json.dumps(entry | {"seal": seal}).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+                self._write_head(_Head(count, seal, file.tell()), key)
+
+    def _resume(self, file: Any, key: bytes) -> _Head:
+        """Go on from the head, so that a cut-off tail stays visible, and take in what a killed writer left past it."""
+        head = self._head(key) or _Head(seal="the head was lost", size=file.seek(0, os.SEEK_END))
+        file.seek(head.size)
+        for line in file.readlines():
+            if seal := _verified(line, head.seal, key):
+                head = _Head(head.count + 1, seal, head.size + len(line))
+            elif not line.endswith(b"\n") and _starts_entry(line, head.count + 1):
+                file.truncate(file.seek(0, os.SEEK_END) - len(line))
+        if file.seek(0, os.SEEK_END) and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+            file.write(b"\n")
+        return head
+
+    def problem(self) -> tuple[int, str | None]:
+        """How many entries are sound, and what is wrong after them, if anything is."""
+        if not self.path.exists() and not self.head_path.exists():
+            return 0, None
+        if not self.key_path.exists():
+            return 0, "its key, data/keys/audit.key, is lost"
+        key, count, seal = self._key(), 0, ""
+        head = self._head(key)
+        for line in self._lines(0):
+            if not line.endswith(b"\n") and head and count >= head.count and _starts_entry(line, count + 1):
+                break
+            if not (seal := _verified(line, seal, key)) or (head and head.count == count + 1 and head.seal != seal):
+                moved = not _starts_entry(line, count + 1)
+                return count, f"line {count + 1}: " + ("an entry was removed, added or moved here" if moved else "the entry was edited")
+            count += 1
+        if not head:
+            return count, f"line {count + 1}: the record of where the log ends, data/keys/audit.head, is lost or edited"
+        return count, f"line {count + 1}: the log is cut off, and should have {head.count} entries" if count < head.count else None
+
+    def events(self, offset: int = 0, seal: str = "") -> Iterator[tuple[Event, int]]:
+        """Each genuine event from a known place on, with the place after it."""
+        for line in self._lines(offset):
+            if not line.endswith(b"\n"):
+                return
+            offset += len(line)
+            genuine = _verified(line, seal, self._key())
+            seal = line[-67:-3].decode(errors="replace")
+            if genuine:
+                yield json.loads(line), offset
+
+    def _lines(self, offset: int) -> Iterator[bytes]:
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                yield from file
+
+    def _key(self) -> bytes:
+        try:
+            return self.key_path.read_bytes()
+        except FileNotFoundError:
+            raise KioskoError(
+                "The audit log's key, data/keys/audit.key, is lost. Restore it from a backup. To start a new log "
+                "instead, move data/audit and data/keys/audit.head elsewhere."
+            ) from None
+
+    def _head(self, key: bytes) -> _Head | None:
+        try:
+            seal, _, body = self.head_path.read_bytes().partition(b" ")
+            return _Head(*json.loads(body)) if seal.decode() == _seal(key, "head", body) else None
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def _write_head(self, head: _Head, key: bytes) -> None:
+        body = json.dumps([head.count, head.seal, head.size]).encode()
+        self.disk.write(self.head_path, _seal(key, "head", body).encode() + b" " + body)
+
+
+def _seal(key: bytes, previous: str, body: bytes) -> str:
+    return hmac.new(key, previous.encode() + body, "sha256").hexdigest()
+
+
+def _verified(line: bytes, previous: str, key: bytes) -> str:
+    """The line's seal if it is right, else nothing."""
+    body, _, rest = line.rpartition(b', "seal": "')
+    seal = _seal(key, previous, body + b"}")
+    return seal if hmac.compare_digest(rest, seal.encode() + b'"}\n') else ""
+
+
+def _starts_entry(line: bytes, number: int) -> bool:
+    start = b'{"seq": %d,' % number
+    return line.startswith(start) or start.startswith(line)

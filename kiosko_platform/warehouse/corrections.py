@@ -1,0 +1,94 @@
+"""What people decided about quarantined rows. These are inputs, like the deliveries, and apply on every run."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.declared import digest
+from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.formats.opening import read_text
+from kiosko_platform.gate.inputs import ACTION
+from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.warehouse.store import Store, part_name
+
+Row = dict[str, str | None]
+Decision = Literal["edit", "discard", "waive"]
+
+
+class Place(Fact):
+    """A record, described so that it can be found again in a file that was sent anew."""
+
+    delivered: Row
+    occurrence: int
+    of: int
+    """How many records of the file have that very text."""
+
+
+class Correction(Fact):
+    file: str
+    sha256: str
+    line: int
+    place: Place
+    action: Decision
+    values: Row
+    who: str
+    time: datetime
+    reason: str
+
+
+def row_id(day: date | None, file: str, sha256: str, line: int) -> str:
+    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    return f"r{part_name(day).replace('-', '')}-{digest(file, sha256, line)}"
+
+
+def corrections(store: Store, dataset: str, day: date | None) -> list[Correction]:
+    return store.load(list[Correction], "records", "corrections", dataset, f"{part_name(day)}.json") or []
+
+
+def save_corrections(store: Store, dataset: str, day: date | None, stored: list[Correction]) -> None:
+    store.save(list[Correction], stored, "records", "corrections", dataset, f"{part_name(day)}.json")
+
+
+def places_of(path: Path, contract: Contract, lines: Sequence[int]) -> dict[int, Place]:
+    names = [*contract.by_name, RECORD]
+    wanted = pl.concat(text.filter(pl.col(LINE).is_in(lines)) for text in read_text(path, contract))
+    twins = _twins(path, contract, wanted.select(names)).filter(pl.col(LINE).is_in(lines))
+    return {
+        row[LINE]: Place(delivered={name: row[name] for name in names}, occurrence=row["__occurrence"], of=row["__of"])
+        for row in twins.iter_rows(named=True)
+    }
+
+
+def _twins(path: Path, contract: Contract, wanted: pl.DataFrame) -> pl.DataFrame:
+    """Every record of the file that has the text of a wanted one, numbered among those that share it."""
+    names = wanted.columns
+    found = (text.join(wanted, on=names, how="semi", nulls_equal=True) for text in read_text(path, contract))
+    rows = pl.concat([wanted.clear().with_columns(pl.lit(0, pl.UInt32).alias(LINE)), *(f.select(*names, LINE) for f in found)])
+    return rows.sort(LINE).with_columns(__occurrence=pl.int_range(pl.len()).over(names), __of=pl.len().over(names))
+
+
+def attached(stored: Sequence[Correction], contract: Contract, name: str, sha256: str, path: Path) -> dict[int, Correction]:
+    """The correction in force for each line of a file.
+
+    One that was made on other content of that name follows its record, provided that the new content has that record
+    unchanged, and just as often.
+    """
+    own = [correction for correction in stored if correction.file == name]
+    lines = {n: correction.line for n, correction in enumerate(own) if correction.sha256 == sha256}
+    if moved := {n: correction.place for n, correction in enumerate(own) if n not in lines}:
+        names = [name for name in (*contract.by_name, RECORD) if all(name in p.delivered for p in moved.values())]
+        wanted = pl.DataFrame([place.delivered for place in moved.values()], schema=dict.fromkeys(names, pl.String))
+        found = {row[:-1]: row[-1] for row in _twins(path, contract, wanted).select(*names, "__occurrence", "__of", LINE).rows()}
+        keys = {n: (*(place.delivered[name] for name in names), place.occurrence, place.of) for n, place in moved.items()}
+        lines |= {n: found[key] for n, key in keys.items() if key in found}
+    return {lines[n]: own[n] for n in sorted(lines)}
+
+
+def as_frame(by_line: dict[int, Correction], contract: Contract) -> pl.DataFrame | None:
+    schema = {LINE: pl.UInt32, ACTION: pl.String, **dict.fromkeys(contract.by_name, pl.String)}
+    rows = [{**correction.values, LINE: line, ACTION: correction.action} for line, correction in by_line.items()]
+    return pl.DataFrame(rows, schema=schema) if rows else None

@@ -1,0 +1,96 @@
+"""The record of each judged day, and which days should have one."""
+
+from datetime import date, datetime
+from pathlib import Path
+
+from kiosko_platform.contracts.tables import Table
+from kiosko_platform.gate.verdict import Fact, Verdict
+from kiosko_platform.warehouse.store import Store, day_named, part_name
+
+
+class JudgedFile(Fact):
+    name: str
+    sha256: str
+    arrival: datetime
+    header: list[str]
+    accepted: int
+    fresh: bool
+    copy_of: date | None
+
+
+class Edition(Fact):
+    """One judgement's stored rows. Each Parquet file is named by its SHA-256."""
+
+    files: list[JudgedFile]
+    accepted: str
+    quarantine: str
+    observed: dict[str, str]
+    rows: int
+    origins: dict[str, str]
+    strict: bool
+    """Every accepted row keeps every rule: none was let through by `alert`, or for having been published before."""
+
+    @property
+    def parts(self) -> list[str]:
+        return [self.accepted, self.quarantine, *self.observed.values()]
+
+
+class DayRecord(Fact):
+    verdict: Verdict
+    run_id: str | None
+    latest: Edition
+    standing: Edition | None
+    """The last edition that could be published."""
+    seen: dict[str, str]
+    """What was in the landing folder: each file's checksum."""
+    copies: list[str]
+    unusable: list[str]
+    """Files that were unreadable or emptied."""
+    depends_on: dict[str, str]
+    """The versions of all else whose change could alter the verdict."""
+
+    @property
+    def missing(self) -> bool:
+        return not self.seen and not self.latest.files
+
+    @property
+    def trouble(self) -> str | None:
+        """Why a run of this day counts as failed. Quarantined rows alone are no such reason."""
+        if self.missing:
+            return "missing"
+        if self.unusable:
+            return "unreadable"
+        return "rejected" if self.verdict.rows and not self.verdict.published else None
+
+
+def record_of(store: Store, dataset: str, day: date | None) -> DayRecord | None:
+    return store.load(DayRecord, "judged", dataset, part_name(day), "record.json")
+
+
+def records(store: Store, dataset: str) -> dict[date | None, DayRecord]:
+    """In order of day."""
+    folder, daily = store.path("judged", dataset), store.project.tables[dataset].daily
+    days = [day_named(path.name) for path in sorted(folder.glob("[0-9a]*"))]
+    return {day: record for day in days if daily == bool(day) and (record := record_of(store, dataset, day))}
+
+
+def judged_path(store: Store, dataset: str, day: date | None, version: str) -> Path:
+    return store.path("judged", dataset, part_name(day), f"{version}.parquet")
+
+
+def retired_parts(store: Store, dataset: str) -> dict[str, list[str]]:
+    """The parts that retention has deleted, each with the checksums of its files."""
+    return store.load(dict[str, list[str]], "records", "retired", f"{dataset}.json") or {}
+
+
+def is_retired(store: Store, dataset: str, day: date | None) -> bool:
+    return day is not None and part_name(day) in retired_parts(store, dataset)
+
+
+def is_due(store: Store, table: Table, day: date) -> bool:
+    """Whether the table should have this day."""
+    if not (contract := table.contract):
+        inputs = [store.project.tables[name] for name in table.inputs]
+        return any(is_due(store, source, day) for source in inputs if source.daily)
+    started = contract.source.start or any(known and known <= day for known in records(store, table.name))
+    return bool(started) and contract.source.expects(day) and not is_retired(store, table.name, day)

@@ -1,0 +1,181 @@
+"""From the landing folder to a stored verdict. Writing the day's record is the one step that makes it count."""
+
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.file_pattern import expected_path
+from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
+from kiosko_platform.gate.judge import Judgement, judge
+from kiosko_platform.gate.split import quarantine_schema
+from kiosko_platform.gate.streaming import parquet_writer
+from kiosko_platform.warehouse.arrivals import override
+from kiosko_platform.warehouse.days import DayRecord, Edition, JudgedFile, is_due, is_retired, judged_path, record_of
+from kiosko_platform.warehouse.deliveries import Day, Selection
+from kiosko_platform.warehouse.disk import sha256_of
+from kiosko_platform.warehouse.intake import Intake, raw_path, take_in
+from kiosko_platform.warehouse.landing import Files, files_of, state_of
+from kiosko_platform.warehouse.store import Store, part_name
+from kiosko_platform.warehouse.surroundings import surroundings, version_of
+
+
+def needs_judging(store: Store, contract: Contract, day: date | None, files: Files) -> bool:
+    """Whether the day's record is out of date. Only a file whose size or times have changed is read."""
+    if is_retired(store, contract.dataset, day):
+        return False
+    if not (record := record_of(store, contract.dataset, day)):
+        return bool(files)
+    kept = {file.name for file in record.standing.files if not file.copy_of} if record.standing else set()
+    gone = record.seen.keys() - files.keys()
+    parts = [*record.latest.parts[1:], *(record.standing.parts if record.standing else ())]
+    return (
+        any(name not in kept or name in record.unusable for name in gone)
+        or any(name not in record.seen or state_of(store, contract, path) != record.seen[name] for name, path in files.items())
+        or any(version_of(store, contract, day, name) != version for name, version in record.depends_on.items())
+        or any(store.disk.checksum(judged_path(store, contract.dataset, day, part)) != part for part in parts)
+    )
+
+
+def ingest(
+    store: Store, dataset: str, day: date | None, guarded: frozenset[str], as_of: str | None = None, rejudge: bool = False
+) -> DayRecord | None:
+    """Judge the day and store the result. None if nothing is due and nothing came."""
+    contract, table = store.project.contract(dataset), store.project.tables[dataset]
+    with store.disk.lock(dataset), store.disk.scratch() as folder:
+        before, files = record_of(store, dataset, day), files_of(store, contract, day)
+        if is_retired(store, dataset, day) or not (files or before or day is None or is_due(store, table, day)):
+            return None
+        if before and day is None and not (as_of or rejudge or needs_judging(store, contract, day, files)):
+            return before
+        past = Day(store, contract, day, before, rejudge, override(store, contract, day, as_of))
+        intake = take_in(store, contract, day, past.asked, before)
+        versions = {name: version_of(store, contract, day, name) for name in ("own", *(f"table:{t}" for t in table.inputs))}
+        unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
+        around = replace(surroundings(store, contract, day), guarded=guarded)
+        while True:
+            chosen = past.select(intake, unusable)
+            deliveries = past.deliveries(chosen.arrivals)
+            judgement = _judge(contract, deliveries, around, chosen, intake, folder)
+            if not (spoiled := _spoiled(past, chosen, judgement)):
+                break
+            unusable |= spoiled
+        edition = _store_edition(past, chosen, deliveries, judgement, folder)
+        record = DayRecord(
+            verdict=judgement.verdict,
+            run_id=store.run_id,
+            latest=edition,
+            standing=edition if judgement.verdict.published else before and before.standing,
+            seen=intake.seen,
+            copies=chosen.copies,
+            unusable=[*unusable, *judgement.unreadable],
+            depends_on=_dependencies(past, judgement, deliveries, versions),
+        )
+        if not before or before.model_copy(update={"run_id": store.run_id}) != record:
+            _audit(past, record)
+            store.save(DayRecord, record, "judged", dataset, part_name(day), "record.json")
+        clear_superseded(store, contract, day, record)
+        return record
+
+
+def _judge(
+    contract: Contract, deliveries: list[Delivery], around: Surroundings, chosen: Selection, intake: Intake, folder: Path
+) -> Judgement:
+    remarks = chosen.remarks
+    if not deliveries and not intake.seen:
+        absent = f"no file at {expected_path(contract.source.files or '', around.day)}"
+        remarks = [Remark("volume", absent, fails=True), Remark("freshness", absent, fails=True)]
+    with (
+        parquet_writer(folder / "accepted", schema_of(contract)) as accept,
+        parquet_writer(folder / "quarantine", quarantine_schema(contract)) as hold,
+    ):
+        return judge(contract, deliveries, replace(around, remarks=remarks), accept, hold)
+
+
+def _spoiled(past: Day, chosen: Selection, judgement: Judgement) -> dict[str, Remark]:
+    """Files that had published rows and now are unreadable or have none."""
+    spoiled = {}
+    for name, earlier in past.standing.items():
+        if name not in chosen.arrivals or not earlier.accepted:
+            continue
+        same = chosen.arrivals[name].sha256 == earlier.sha256
+        if cause := judgement.unreadable.get(name):
+            if same:
+                raise KioskoError(f"The contract no longer fits a published file, so nothing changed: {cause}")
+            spoiled[name] = Remark("validity", f"{cause} Its last good version stays", fails=True)
+        elif not same and not judgement.files[name].rows:
+            spoiled[name] = Remark("volume", f"{name} now has no rows, and its last good version stays", fails=True)
+    return spoiled
+
+
+def _store_edition(past: Day, chosen: Selection, deliveries: list[Delivery], judgement: Judgement, folder: Path) -> Edition:
+    store, dataset = past.store, past.contract.dataset
+
+    def stored(path: Path) -> str:
+        version = sha256_of(path)
+        target = store.target("judged", dataset, part_name(past.day), f"{version}.parquet")
+        if store.disk.checksum(target) != version:
+            store.disk.place(path, target, version)
+        return version
+
+    observed = {}
+    for name, frame in judgement.observed.items():
+        frame.sort("key", "value", "passed").write_parquet(folder / "observed", compression="lz4")
+        observed[name] = stored(folder / "observed")
+    files = [
+        JudgedFile(
+            name=delivery.name,
+            sha256=chosen.arrivals[delivery.name].sha256,
+            arrival=delivery.arrival,
+            header=outcome.header,
+            accepted=outcome.accepted,
+            fresh=outcome.fresh,
+            copy_of=delivery.copy_of,
+        )
+        for delivery in deliveries
+        if (outcome := judgement.files.get(delivery.name))
+    ]
+    return Edition(
+        files=files,
+        accepted=stored(folder / "accepted"),
+        quarantine=stored(folder / "quarantine"),
+        observed=observed,
+        rows=judgement.verdict.rows,
+        origins=store.project.tables[dataset].origins,
+        strict=not judgement.spared and (past.contract.on_violation != "alert" or judgement.verdict.passed),
+    )
+
+
+def _dependencies(past: Day, judgement: Judgement, deliveries: list[Delivery], versions: dict[str, str]) -> dict[str, str]:
+    """A new reference or a change to another day can only release rows, so it matters only where some failed."""
+    failed = {result.check for result in judgement.verdict.failures}
+    waiting = failed & {"consistency", "accuracy"} or ("volume" in failed and past.contract.sla.expect_each)
+    days = sorted(judgement.holders | {delivery.copy_of for delivery in deliveries if delivery.copy_of})
+    holders = {f"day:{day}": version_of(past.store, past.contract, past.day, f"day:{day}") for day in days}
+    return (versions if waiting and deliveries else {"own": versions["own"]}) | holders
+
+
+def _audit(past: Day, record: DayRecord) -> None:
+    verdict = record.verdict
+    past.store.audit(
+        "ingest",
+        f"{verdict.dataset}/{part_name(past.day)}",
+        past.store.project.tables[verdict.dataset].path,
+        "failure" if record.trouble else "success",
+        files={file.name: file.sha256 for file in record.latest.files},
+        failed=[result.check for result in verdict.failures],
+        rejudged=past.rejudge,
+        **verdict.model_dump(include={"rows", "accepted", "quarantined", "discarded"}),
+    )
+
+
+def clear_superseded(store: Store, contract: Contract, day: date | None, record: DayRecord | None) -> None:
+    """Delete the day's stored files that its record doesn't name."""
+    editions = [edition for edition in (record.latest, record.standing) if edition] if record else []
+    needed = {judged_path(store, contract.dataset, day, part) for edition in editions for part in edition.parts}
+    needed |= {raw_path(store, contract, day, file.name, file.sha256) for edition in editions for file in edition.files}
+    raw, judged = (store.target(zone, contract.dataset, part_name(day)) for zone in ("raw", "judged"))
+    for path in {*raw.glob("*"), *judged.glob("*.parquet")} - needed:
+        path.unlink()
