@@ -1,0 +1,105 @@
+"""A file's column names, when there is no contract yet to find its header by."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Source
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.formats.csv import SEPARATORS
+from kiosko_platform.gate.formats.header import SEARCHED_LINES
+from kiosko_platform.gate.formats.opening import format_of
+from kiosko_platform.gate.formats.text import TextFile
+
+Rows = Sequence[Sequence[str | None]]
+
+# Numbers, dates and e-mail addresses. A year may head a column.
+_VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+($€£]?\d[-+\d.,:/() TZ]*|.*\w@\w.*\.\w.*")
+
+
+@dataclass(frozen=True)
+class Heading:
+    cells: dict[str, pl.DataType | None]
+    """Each name, with its type where the file stores one."""
+    sheet: str | None = None
+    """The sheet that was chosen, where there was a choice."""
+
+
+def heading_of(path: Path, source: Source) -> Heading:
+    kind = format_of(path)
+    if kind == "parquet":
+        try:
+            return Heading(dict(pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema()))
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise UnreadableError("is not a whole Parquet file. Have it sent again.") from None
+    if kind == "excel":
+        from kiosko_platform.gate.formats.excel import read_sheets  # openpyxl is slow to import.
+
+        sheets = read_sheets(path, source.sheet)
+        name = max(sheets, key=lambda name: sum(map(_filled, sheets[name])))
+        return Heading(_header_in(sheets[name][: 2 * SEARCHED_LINES]), name if len(sheets) > 1 else None)
+    with ExitStack() as files:
+        file = TextFile(path, source.encoding, files)
+        block = file.lines_at(file.start, 1, None if kind == "json_lines" else 1 << 18)
+    lines = [line.decode() for line in block.splitlines(keepends=True)]
+    if kind == "json_lines":
+        return Heading(_keys_in(lines))
+    if b"\0" in block[:200]:
+        raise UnreadableError("is not UTF-8 text. Save it as CSV or .xlsx, or give its encoding, such as utf-16-le.")
+    declared = re.match(r'"?sep=(.)"?\s*$', "".join(lines[:1]), re.IGNORECASE)
+    separators = declared[1] if declared else "\t" * (kind == "tsv") + SEPARATORS
+    readings = [_rows(lines[bool(declared) : 2 * SEARCHED_LINES], separator) for separator in separators]
+    return Heading(_header_in(max(readings, key=_regularity)))
+
+
+def _rows(lines: Sequence[str], separator: str) -> Rows:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    return rows
+
+
+def _regularity(rows: Rows) -> tuple[int, int]:
+    """The right separator splits the most rows alike."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _filled(row: Sequence[str | None]) -> int:
+    return sum(bool(cell and cell.strip()) for cell in row)
+
+
+def _header_in(rows: Rows) -> dict[str, pl.DataType | None]:
+    """The first row that is as full as a usual record. Titles above it have fewer cells."""
+    fills = Counter(filter(None, map(_filled, rows)))
+    if not fills:
+        raise UnreadableError("is empty. Draft from a file that has rows.")
+    usual = max(fills, key=lambda fill: (fills[fill], fill))
+    # A data frame's export leaves the index column unnamed.
+    row = next(row for row in rows if (fill := _filled(row)) and fill + (fill > 1 and not row[0]) >= usual)
+    return _names([cell.strip() for cell in row if cell and cell.strip()])
+
+
+def _keys_in(lines: Sequence[str]) -> dict[str, pl.DataType | None]:
+    keys: dict[str, object] = {}
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            if isinstance(record := json.loads(line), dict):
+                keys |= record
+    if not keys:
+        raise UnreadableError("is empty, or has no line that is a JSON object. Write one object to a line.")
+    return _names([key for key in keys if key.strip()])
+
+
+def _names(cells: Sequence[str]) -> dict[str, pl.DataType | None]:
+    """Taking a record for the header would copy its values into the contract."""
+    if any(_VALUE.fullmatch(cell) for cell in cells):
+        raise UnreadableError("has values where its header should be. Add a first line that names the columns.")
+    return dict.fromkeys(cells)

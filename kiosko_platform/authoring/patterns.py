@@ -1,0 +1,67 @@
+"""`source.files`, proposed from the names of a few deliveries."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+from itertools import takewhile
+
+from kiosko_platform.contracts.file_pattern import day_of
+from kiosko_platform.errors import KioskoError
+
+_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-_.]?\d\d[-_.]?\d\d")
+
+
+def file_pattern(names: Sequence[str]) -> dict[str, str]:
+    """`files`, and `start` if they are daily, for names under data/landing."""
+    if not names:
+        raise KioskoError("There is nothing to draft from. Name at least one file.")
+    dated = [found for name in names if (found := _dated(name))]
+    if dated and len(dated) < len(names):
+        undated = next(name for name in names if not _dated(name))
+        raise KioskoError(f"{undated} has no date in its name, as the others do. Rename it, or leave it out.")
+    if not dated:
+        return {"files": _common_path(names)}
+    days, befores, afters = zip(*dated, strict=True)
+    # A daily pattern takes every format, so one extension can stand for the others.
+    stems = [re.sub(r"\.[A-Za-z]+(?:\.gz)?$", "", after) for after in afters]
+    for tails in ([stem + afters[0][len(stems[0]) :] for stem in stems], afters):
+        pattern = _common_path(befores) + "{date}" + _common_path(tails)
+        if all(day_of(pattern, name) == day for name, day in zip(names, days, strict=True)):
+            return {"files": pattern, "start": str(min(days))}
+    raise KioskoError("No one pattern fits the names of these files. Name them alike, such as sales/2026-08-03.csv.")
+
+
+def _dated(name: str) -> tuple[date, str, str] | None:
+    """The day, and the text around it with * for what goes with the day: a month's folder, or the time of export."""
+    in_file_first = sorted(_DATE.finditer(name), key=lambda found: "/" in name[found.end() :])
+    for found in in_file_first:
+        if day := day_of("{date}", found[0]):
+            before = re.sub(r"(?<![^/=])(?:19|20)\d\d(?:[-_/]?(?:\w+=)?\d\d){0,2}(?=/)", _stars, name[: found.start()])
+            return day, before, re.sub(r"(?<![A-SU-Za-z\d])\d(?:[-_:]?\d){3,}", "*", name[found.end() :])
+    return None
+
+
+def _stars(found: re.Match[str]) -> str:
+    return re.sub(r"\d[-_\d]*", "*", found[0])
+
+
+def _common_path(paths: Sequence[str]) -> str:
+    split = [path.split("/") for path in paths]
+    if len({len(parts) for parts in split}) == 1:
+        return "/".join(map(_common_name, zip(*split, strict=True)))
+    shared = _shared_start([parts[:-1] for parts in split])
+    return "/".join([*shared, "**", _common_name([parts[-1] for parts in split])])
+
+
+def _common_name(names: Sequence[str]) -> str:
+    """Whole words only: S01 and S02 give *, as S10 may come next."""
+    if len(set(names)) == 1:
+        return names[0]
+    split = [re.findall(r"[^\W_]+|.", name) for name in names]
+    head = _shared_start(split)
+    tail = _shared_start([words[len(head) :][::-1] for words in split])
+    return re.sub(r"\*+", "*", "".join([*head, "*", *reversed(tail)]))
+
+
+def _shared_start(lists: Sequence[Sequence[str]]) -> list[str]:
+    return [items[0] for items in takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))]
