@@ -1,0 +1,1 @@
+"""Benchmarks, run by hand as `python -m kiosko_platform_tests.benchmarks.NAME`."""
