@@ -1,0 +1,245 @@
+"""What changed between two versions of a contract, and how much each change matters.
+
+A change is breaking if a delivery that passed may now fail, or if a reader loses a column or a guarantee on keys
+or missing values.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from kiosko_platform.contracts.coherence import declared_value
+from kiosko_platform.contracts.contract import BOUNDS, Column, Contract
+from kiosko_platform.contracts.declared import header_key
+from kiosko_platform.contracts.protection import Protection
+
+Kind = Literal["breaking", "lowered", "compatible", "wording"]
+Bump = Literal["major", "minor", "patch"]
+Judge = Callable[[Any, Any], Kind]
+BUMPS: dict[Kind, Bump] = {"breaking": "major", "lowered": "major", "compatible": "minor", "wording": "patch"}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    column: str | None
+    key: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    old: Contract
+    new: Contract
+    changes: tuple[Change, ...]
+    """The gravest first."""
+
+    @property
+    def bump(self) -> Bump | None:
+        return BUMPS[self.changes[0].kind] if self.changes else None
+
+    @property
+    def version_due(self) -> str | None:
+        """The lowest version that makes the bump, if the old one is numbered."""
+        if not self.bump or not (old := _numbers(self.old.contract_version)):
+            return None
+        at = ("major", "minor", "patch").index(self.bump)
+        return ".".join(map(str, (*old[:at], old[at] + 1, 0, 0)[:3]))
+
+    @property
+    def version_ok(self) -> bool:
+        due, new = _numbers(self.version_due or ""), _numbers(self.new.contract_version)
+        return not self.bump or bool(due and new and new >= due)
+
+
+def _numbers(version: str) -> tuple[int, ...] | None:
+    found = re.fullmatch(r"v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(?:[-+].*)?", version)
+    return tuple(int(part or 0) for part in found.groups()) if found else None
+
+
+def _always(kind: Kind) -> Judge:
+    return lambda old, new: kind
+
+
+def _breaks_if(test: Callable[[Any, Any], object]) -> Judge:
+    return lambda old, new: "breaking" if test(old, new) else "compatible"
+
+
+_BREAKING, _COMPATIBLE, _WORDING = _always("breaking"), _always("compatible"), _always("wording")
+_FLOOR = _breaks_if(lambda old, new: new is not None and (old is None or new > old))
+_CEILING = _breaks_if(lambda old, new: new is not None and (old is None or new < old))
+_UNLESS_DROPPED = _breaks_if(lambda old, new: new is not None)
+_IF_ANY_LOST = _breaks_if(lambda old, new: set(old) - set(new))
+
+# How a change of each key is judged, by its dotted path. A key of a section that is absent counts as None.
+JUDGES: dict[str, Judge] = {
+    "dataset": _BREAKING,
+    "owner": _WORDING,
+    "description": _WORDING,
+    "status": _breaks_if(lambda old, new: new == "draft"),
+    "source.files": _breaks_if(lambda old, new: old),
+    "source.duckdb": _breaks_if(lambda old, new: old),
+    "source.table": _breaks_if(lambda old, new: old),
+    "source.start": _FLOOR,
+    "source.end": _CEILING,
+    "source.timezone": _BREAKING,
+    "source.days": _breaks_if(lambda old, new: set(new) - set(old)),
+    "source.closed": _IF_ANY_LOST,
+    "source.encoding": _BREAKING,
+    "source.decimal_mark": _BREAKING,
+    "source.null_values": _BREAKING,
+    "source.sheet": _BREAKING,
+    "event_time": _UNLESS_DROPPED,
+    "primary_key": lambda old, new: "wording" if set(old) == set(new) else "breaking",
+    "sla.freshness_hours": _CEILING,
+    "sla.row_count.min": _FLOOR,
+    "sla.row_count.max": _CEILING,
+    "sla.row_count.learn_weeks": _UNLESS_DROPPED,
+    "sla.row_count.factor": _CEILING,
+    "sla.expect_each": _UNLESS_DROPPED,
+    "sla.max_quarantined_share": _CEILING,
+    "on_violation": _breaks_if(lambda old, new: new != "quarantine"),
+    "scope": lambda old, new: "compatible" if old.items() <= new.items() else "lowered",
+    "shared": lambda old, new: "lowered" if new else "compatible",
+    "retention.days": _breaks_if(lambda old, new: old and new and new < old),
+    "retention.purpose": _WORDING,
+    "retention.on_expiry": _breaks_if(lambda old, new: new == "delete"),
+    "retention.legal_hold.owner": _WORDING,
+    "retention.legal_hold.reason": lambda old, new: "wording" if old and new else "compatible" if new else "lowered",
+    "retention.legal_hold.approver": _WORDING,
+    "retention.legal_hold.review_date": _COMPATIBLE,
+    "schema.type": _BREAKING,
+    "schema.scale": _BREAKING,
+    "schema.aliases": lambda old, new: _IF_ANY_LOST(map(header_key, old), map(header_key, new)),
+    "schema.format": _BREAKING,
+    "schema.unit": _breaks_if(lambda old, new: old),
+    "schema.optional": _breaks_if(lambda old, new: old),
+    "schema.nullable": _BREAKING,
+    "schema.unique": _BREAKING,
+    "schema.allowed": _breaks_if(lambda old, new: new and (not old or set(old) - set(new))),
+    "schema.pattern": _UNLESS_DROPPED,
+    "schema.min_length": _FLOOR,
+    "schema.max_length": _CEILING,
+    "schema.references": _UNLESS_DROPPED,
+    "schema.baseline.by": _UNLESS_DROPPED,
+    "schema.baseline.values": _breaks_if(lambda old, new: new and not new.items() <= (old or {}).items()),
+    "schema.baseline.from": _UNLESS_DROPPED,
+    "schema.baseline.learn_days": _UNLESS_DROPPED,
+    "schema.baseline.tolerance": _CEILING,
+    "schema.purpose": _WORDING,
+    "schema.description": _WORDING,
+}
+_PROTECTION = ("classification", "pii", "mask", "mask.keep_prefix", "mask.keep_suffix")
+# Keys that mean something only together with others. The functions below judge them.
+JUDGED_TOGETHER = {
+    "contract_version",
+    "rules.name",
+    "rules.sql",
+    *(f"schema.{key}" for key in ("name", *BOUNDS, *_PROTECTION)),
+    *(f"schema.paths.{key}" for key in _PROTECTION),
+}
+
+
+def compare(old: Contract, new: Contract) -> Difference:
+    changes = [*_key_changes(_settled(old), _settled(new)), *_rule_changes(old, new), *_column_changes(old, new)]
+    return Difference(old, new, tuple(sorted(changes, key=lambda change: list(BUMPS).index(change.kind))))
+
+
+def _settled(contract: Contract) -> Contract:
+    """Naming the event column that applied anyway changes nothing."""
+    return contract.model_copy(update={"event_time": contract.event_column})
+
+
+def _change(kind: Kind, column: str | None, key: str, old: Any, new: Any) -> Change:
+    def shown(value: Any) -> str | None:
+        plain = str(value) if isinstance(value, Protection) else to_jsonable_python(value)
+        return plain if isinstance(plain, str | None) else json.dumps(plain, ensure_ascii=False)
+
+    return Change(kind, column, key, shown(old), shown(new))
+
+
+def _key_changes(old: Any, new: Any, path: str = "", column: str | None = None) -> Iterator[Change]:
+    for name, field in type(old or new).model_fields.items():
+        key, was, now = path + (field.alias or name), getattr(old, name, None), getattr(new, name, None)
+        if was == now or key in JUDGED_TOGETHER:
+            continue
+        if key in JUDGES:
+            yield _change(JUDGES[key](was, now), column, key.removeprefix("schema."), was, now)
+        elif isinstance(was or now, BaseModel):
+            yield from _key_changes(was, now, f"{key}.", column)
+
+
+def _rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
+    was, now = ({rule.sql.strip(): rule.name for rule in contract.rules} for contract in (old, new))
+    for sql in was | now:
+        if sql not in was:
+            yield _change("breaking", None, f"rules.{now[sql]}", None, sql)
+        elif sql not in now:
+            yield _change("compatible", None, f"rules.{was[sql]}", sql, None)
+        elif was[sql] != now[sql]:
+            yield _change("wording", None, "rules.name", was[sql], now[sql])
+
+
+def _column_changes(old: Contract, new: Contract) -> Iterator[Change]:
+    for name, column in (old.by_name | new.by_name).items():
+        if name not in new.by_name:
+            yield _change("breaking", name, "column", column.type, None)
+        elif name not in old.by_name:
+            yield _change("compatible" if column.optional else "breaking", name, "column", None, column.type)
+        else:
+            yield from _key_changes(old.by_name[name], column, "schema.", name)
+            yield from _bound_changes(name, old, new)
+            yield from _protection_changes(old.by_name[name], column)
+    was, now = ([name for name in a.by_name if name in b.by_name] for a, b in ((old, new), (new, old)))
+    if was != now:
+        yield _change("compatible", None, "column order", was, now)
+
+
+def _bound_changes(name: str, old: Contract, new: Contract) -> Iterator[Change]:
+    was, now = old.by_name[name], new.by_name[name]
+    for key in BOUNDS:
+        if getattr(was, key) != getattr(now, key):
+            end = key.removeprefix("exclusive_")
+            before, after = _edge(was, end, old.source.timezone), _edge(now, end, new.source.timezone)
+            judge = _FLOOR if end == "minimum" else _CEILING
+            kind = "breaking" if was.type != now.type else "wording" if before == after else judge(before, after)
+            yield _change(kind, name, key, getattr(was, key), getattr(now, key))
+
+
+def _edge(column: Column, end: str, timezone: str) -> tuple[Any, int] | None:
+    """The tighter of one end's two bounds. An exclusive bound sorts just inside its value."""
+    inward, tightest = (1, max) if end == "minimum" else (-1, min)
+    bounds = ((getattr(column, end), 0), (getattr(column, f"exclusive_{end}"), inward))
+    return tightest(((declared_value(text, column, timezone), step) for text, step in bounds if text), default=None)
+
+
+def _protection_changes(old: Column, new: Column) -> Iterator[Change]:
+    for path in (None, *(old.paths | new.paths)):
+        was, now = _protection(old, path), _protection(new, path)
+        if was == now:
+            continue
+        kind: Kind = "compatible"
+        if was and not (now or Protection()).covers(was):
+            kind = "lowered"
+        elif not now:
+            kind = "breaking"
+        yield _change(kind, new.name, f"protection of {path}" if path else "protection", was, now or "undecided")
+    if old.paths and not new.paths and new.protection:
+        yield _change("lowered", new.name, "protection of unlisted paths", "withheld", new.protection)
+    if new.paths and not old.paths and old.protection:
+        yield _change("breaking", new.name, "protection of unlisted paths", old.protection, "withheld")
+
+
+def _protection(column: Column, path: str | None) -> Protection | None:
+    """What is in force for the column, or for a path in it. None is undecided, and so withheld."""
+    whole = column.protection or (None if column.is_text else Protection())
+    if path is None or not column.paths:
+        return whole
+    own = next((each.protection for at, each in column.paths.items() if f"{path}.".startswith(f"{at}.")), None)
+    return own.raised_to(whole) if own and whole else own

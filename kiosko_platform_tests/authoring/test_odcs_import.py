@@ -1,0 +1,164 @@
+import re
+
+import pytest
+
+from kiosko_platform.authoring.odcs_import import import_odcs
+from kiosko_platform.contracts.loading import load_contract
+from kiosko_platform_tests.commands import REPOSITORY, kiosko
+
+EXAMPLES = REPOSITORY.parent / "shared" / "data" / "odcs"
+HEAD = "apiVersion: v3.1.0\nkind: DataContract\nid: x\nversion: 2.1.0\nstatus: active\n"
+SHOP = """
+team: [{username: ana, role: Owner, dateIn: 2020-01-01}]
+schema:
+  - name: Sales 2026
+    properties:
+      - {name: id, logicalType: integer, primaryKey: true}
+      - {name: shop, logicalType: string, relationships: [{to: shops.code}]}
+      - {name: sold, logicalType: timestamp, logicalTypeOptions: {defaultTimezone: America/Lima}}
+      - {name: parent, logicalType: integer, relationships: [{to: other.id}]}
+    quality: [{metric: rowCount, mustBeGreaterThan: 10}, {metric: rowCount, mustBeLessThan: 100}]
+  - name: shops
+    properties: [{name: code, logicalType: string, relationships: [{to: shops.code}]}]
+  - name: empty
+slaProperties:
+  - {property: latency, value: 2, unit: d, element: Sales 2026.sold}
+  - {property: retention, value: 1, unit: y}
+  - {property: frequency, value: 1, unit: d}
+"""
+
+
+@pytest.fixture
+def odcs(tmp_path):
+    def write(text, head=HEAD):
+        (tmp_path / "odcs.yaml").write_text(head + text)
+        return tmp_path / "odcs.yaml"
+
+    return write
+
+
+def table(keys):
+    return f"schema:\n  - name: t\n    properties:\n      - {{name: a, {keys}}}\n"
+
+
+def test_each_object_becomes_a_draft_and_together_they_are_a_project(odcs, tmp_path):
+    output = kiosko("contract", "import", odcs(SHOP), "--out", tmp_path / "contracts").stdout
+    assert (tmp_path / "contracts" / "Sales_2026_contract.yaml").read_text() == (
+        "contract_version: 2.1.0\n"
+        "dataset: Sales_2026\n"
+        "owner: ana\n"
+        "status: draft\n"
+        "source: {files: Sales_2026.csv, timezone: America/Lima}\n"
+        "event_time: sold\n"
+        "schema:\n"
+        "  - {name: id, type: integer}\n"
+        "  - {name: shop, type: string, references: shops.code}\n"
+        "  - {name: sold, type: timestamp}\n"
+        "  - {name: parent, type: integer}\n"
+        "primary_key: [id]\n"
+        "sla:\n"
+        "  freshness_hours: 48\n"
+        "  row_count: {min: 11, max: 99}\n"
+        "retention: {days: 365}\n"
+    )
+    for omitted in ("Not carried over: 4", "no properties", "to other.id", "in a circle", "frequency 1 d"):
+        assert omitted in output
+    kiosko("contract", "lint", project=tmp_path)
+
+
+def test_nothing_is_written_if_one_file_would_be_replaced(odcs, tmp_path):
+    (tmp_path / "shops_contract.yaml").write_text("mine")
+    assert "would replace" in kiosko("contract", "import", odcs(SHOP), "--out", tmp_path, status=2).stderr
+    assert [path.read_text() for path in tmp_path.glob("*_contract.yaml")] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("physicalType: varchar(5)", {"type": "string", "max_length": 5}),
+        ("logicalType: number, physicalType: int4", {"type": "integer"}),
+        ("logicalType: number, physicalType: 'numeric(9, 4)'", {"type": "decimal", "scale": 4}),
+        ("logicalType: date, physicalType: timestamp", {"type": "timestamp"}),
+        ("logicalType: date, logicalTypeOptions: {format: dd.MM.yyyy}", {"type": "date", "format": "%d.%m.%Y"}),
+        ("logicalType: string, enum: [{value: NO}, {value: 010}]", {"type": "string", "allowed": ("NO", "010")}),
+        ("tags: [PII], classification: Restricted", {"type": "string", "pii": True, "classification": "restricted"}),
+        (
+            "quality: [{metric: nullValues, mustBe: 0}, {metric: duplicateValues, mustBe: 0}]",
+            {"type": "string", "nullable": False, "unique": True},
+        ),
+    ],
+)
+def test_a_property_becomes_a_column(odcs, keys, expected):
+    imported = import_odcs(odcs(table(keys)))
+    assert imported.contracts[0].columns[0].model_dump(exclude_defaults=True) == {"name": "a", **expected}
+    assert imported.omissions == []
+
+
+def test_a_nested_personal_property_becomes_a_protected_path(odcs):
+    inner = "{name: buyer, logicalType: object, properties: [{name: phone, logicalType: string, tags: [pii]}]}"
+    column = import_odcs(odcs(table(f"logicalType: object, properties: [{inner}]"))).contracts[0].columns[0]
+    assert {path: each.pii for path, each in column.paths.items()} == {"buyer.phone": True}
+
+
+@pytest.mark.parametrize("pattern", ["b", "^a", "^abc$", "^a|c$", "^(?:a)|(?:c)$"])
+def test_a_pattern_accepts_the_values_that_it_accepted(odcs, pattern):
+    path = odcs(table(f"logicalType: string, logicalTypeOptions: {{pattern: '{pattern}'}}"))
+    whole = import_odcs(path).contracts[0].columns[0].pattern
+    for value in ("abc", "ax", "xc", "x"):
+        assert bool(re.fullmatch(whole, value)) == bool(re.search(pattern, value))
+
+
+def sql(query):
+    return f"logicalType: integer, quality: [{{type: sql, query: '{query}', mustBe: 0}}]"
+
+
+def test_a_count_of_bad_rows_becomes_a_row_rule(odcs):
+    (rule,) = import_odcs(odcs(table(sql("SELECT COUNT(*) FROM {object} WHERE {property} < 0;")))).contracts[0].rules
+    assert rule.sql == 'not ("a" < 0)'
+
+
+@pytest.mark.parametrize(
+    ("keys", "rule"),
+    [
+        ("logicalType: integer, logicalTypeOptions: {multipleOf: 5}", "multipleOf 5"),
+        ("logicalType: string, logicalTypeOptions: {pattern: '^(?=a).$'}", "pattern ^(?=a).$"),
+        ("logicalType: date, logicalTypeOptions: {minimum: soon}", "minimum soon"),
+        ("logicalType: date, logicalTypeOptions: {format: QQQ}", "format QQQ"),
+        ("classification: secret", "classification secret"),
+        ("quality: [{metric: nullValues, mustBeLessThan: 5}]", "library check nullValues mustBeLessThan 5"),
+        ("quality: [{type: text, description: Looks right}]", "text check Looks right"),
+        (sql("select count(*) from other where a < 0"), "sql check mustBe 0"),
+        (sql("select count(*) from t where b < 0"), "sql check not (b < 0)"),
+        (sql("select count(*) from t where a > avg(a)"), "sql check not (a > avg(a))"),
+        (sql("select count(*) from t where a > 0 group by a"), "sql check not (a > 0 group by a)"),
+    ],
+)
+def test_a_rule_that_cant_be_carried_over_is_listed(odcs, keys, rule):
+    assert [omission.rule for omission in import_odcs(odcs(table(keys))).omissions] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("head", "text", "cause"),
+    [
+        (HEAD, table("requird: true"), r"odcs.yaml:9: schema.0.properties.0 breaks the standard: .*'requird'"),
+        (HEAD, table("logicalType: text"), "'text' is not one of"),
+        (HEAD, table("description: !env X"), "is not plain YAML"),
+        (HEAD, "schema: []", "has no schema object with properties"),
+        (HEAD, table("") + "      - {name: A}", "would match the same header"),
+        (HEAD, table("") + "  - {name: T, properties: [{name: a}]}", "two objects would be named T"),
+        (HEAD, table("customProperties: [{property: kiosko, value: {mask: [x]}}]"), "mask in column a"),
+        (HEAD.replace("v3.1.0", "v2.2.2"), table(""), "is not ODCS v3"),
+        ("", "", "is not ODCS v3"),
+    ],
+)
+def test_a_file_is_refused_with_the_cause(odcs, tmp_path, head, text, cause):
+    assert re.search(cause, kiosko("contract", "import", odcs(text, head), "--out", tmp_path / "out", status=2).stderr)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(not EXAMPLES.is_dir(), reason="needs the standard's examples")
+def test_each_of_the_standards_examples_imports_or_has_no_columns(tmp_path):
+    for path in EXAMPLES.rglob("*.odcs.yaml"):
+        result = kiosko("contract", "import", path, "--out", tmp_path / path.name, status=None)
+        statuses = {load_contract(each).status for each in (tmp_path / path.name).glob("*")}
+        assert statuses == {"draft"} or "has no schema object with properties" in result.stderr, path
