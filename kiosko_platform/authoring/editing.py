@@ -17,7 +17,7 @@ Splice = tuple[int, int, str]
 class _Values(yaml.SafeLoader):
     """Scalars stay text, and `<<` merges, as when a contract is loaded."""
 
-    yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}  # noqa: RUF012
+    yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}
 
 
 class _Places(yaml.BaseLoader):

@@ -41,7 +41,7 @@ def check(
     contract = load_contract(contract_path)
     if malformed := [ref for ref in refs if "=" not in ref]:
         raise click.BadParameter(f'write "{malformed[0]}" as TABLE=FILE.', param_hint="--ref")
-    references: dict[str, standalone.Data] = dict(ref.split("=", 1) for ref in refs)
+    references: dict[str, standalone.Data] = {ref.partition("=")[0]: ref.partition("=")[2] for ref in refs}
     if needed := [table for table, _ in contract.references if table not in references]:
         from kiosko_platform.warehouse.references import project_references
 

@@ -26,3 +26,12 @@ project_option = click.option(
     "--project", "root", metavar="DIR", callback=_project, help="The project folder. By default, the current one."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _reason(_ctx: click.Context, _: click.Parameter, value: str) -> str:
+    if not value.strip():
+        raise click.BadParameter("say why, in a few words.")
+    return value
+
+
+reason_option = click.option("--reason", required=True, callback=_reason, help="Why. It is kept with who and when.")

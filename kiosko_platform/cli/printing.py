@@ -4,9 +4,12 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from kiosko_platform.gate.verdict import Verdict
 
 _COLOURS = {"PASS": "green", "FAIL": "bold red", "SKIP": "dim", "EXCEPTED": "yellow"}
 
@@ -23,7 +26,27 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, ensure_ascii=False, default=str))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+def print_days(verdicts: Sequence["Verdict"]) -> None:
+    """A line for each verdict: its counts and its seven checks."""
+    counts = ["rows", "accepted", "quarantined", *["discarded"] * any(verdict.discarded for verdict in verdicts)]
+    checks = ["complete", "unique", "valid", "consistent", "accurate", "fresh", "volume"]
+    rows = [
+        [
+            verdict.dataset,
+            verdict.day,
+            *(getattr(verdict, count) for count in counts),
+            *(f"{result.status} {result.failed_rows or ''}".strip() for result in verdict.checks),
+        ]
+        for verdict in verdicts
+    ]
+    print_table(
+        ["dataset", "day", *(count.replace("quarantined", "held") for count in counts), *checks], rows, wrap=False
+    )
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None, wrap: bool = True
+) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -37,6 +60,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], title
     for row in rows:
         table.add_row(*(Text(plain(cell), style=_COLOURS.get(str(cell).partition(" ")[0], "")) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 10_000, force_terminal=sys.stdout.isatty())
+    if not wrap:  # A table that is too wide for the terminal reads better cut by it than squeezed.
+        console.width = 10_000
     with console.capture() as captured:
         if title:
             console.print(Text(plain(title), style="bold"))

@@ -113,7 +113,7 @@ def _column_problems(column: Column, contract: Contract) -> Problems:
 
 
 def _trial_of(time_format: str) -> pl.Expr:
-    return pl.lit("").str.to_datetime(time_format, strict=False)
+    return pl.lit("").str.to_datetime(time_format.replace(".%f", "%.f"), strict=False)
 
 
 def _error_of(expression: pl.Expr) -> bool:

@@ -26,7 +26,7 @@ from kiosko_platform.contracts.tables import (
 from kiosko_platform.contracts.yaml_file import Location, YamlFile, read_yaml
 from kiosko_platform.errors import ContractError, KioskoError, suggest
 
-PLATFORM_ASSETS = ("access_policy", "retention", "catalog", "catalog_page", "evidence")
+PLATFORM_ASSETS = ("access_policy", "retention", "catalog", "catalog_page", "control_results", "evidence")
 # DuckDB can't tell a database file of one of these names from its own schemas.
 _NO_ROLE_NAMES = ("main", "temp", "system", "information_schema", "pg_catalog")
 
@@ -150,7 +150,9 @@ class _Loader:
                 if isinstance(declared, Contract):
                     self.tables[name] = dataset_table(declared, file.label)
                     self.check_references(declared, file)
-                elif declared and all([self.exists(t, file, ("query",)) and t in self.tables for t in inputs[name]]):
+                elif declared and not [
+                    t for t in inputs[name] if not self.exists(t, file, ("query",)) or t not in self.tables
+                ]:
                     try:
                         read = {table: self.tables[table] for table in inputs[name]}
                         self.tables[name] = model_table(name, file.label, declared, queries[name], read, binder)

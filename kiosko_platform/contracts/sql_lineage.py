@@ -146,9 +146,8 @@ class _Tracer:
 
     def filters(self, scope: Scope) -> Iterator[Ref]:
         query = scope.expression
-        if isinstance(query, exp.Except | exp.Intersect) or query.args.get("distinct"):
-            yield from (ref for column in self.outputs(scope) for ref in column.sources)
-        elif (order := query.args.get("order")) and order.find(exp.Var) and query.args.get("limit"):  # ORDER BY ALL
+        top_of_all = (order := query.args.get("order")) and order.find(exp.Var) and query.args.get("limit")
+        if isinstance(query, exp.Except | exp.Intersect) or query.args.get("distinct") or top_of_all:
             yield from (ref for column in self.outputs(scope) for ref in column.sources)
         for clause in query.iter_expressions() if isinstance(query, exp.Select) else ():
             if clause.arg_key not in ("expressions", "from_", "with_"):

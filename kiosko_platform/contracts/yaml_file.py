@@ -56,6 +56,10 @@ def read_yaml(path: Path, label: str) -> YamlFile:
     return file
 
 
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
 class _Builder:
     """Builds from parser events, so that limits apply before anything deep or large exists."""
 
@@ -65,12 +69,12 @@ class _Builder:
         self.count = 0
 
     def refuse(self, event: Any, message: str) -> ContractError:
-        return ContractError([f"{self.file.label}:{event.start_mark.line + 1}: {message}"])
+        return ContractError([f"{self.file.label}:{_line(event)}: {message}"])
 
     def value(self, event: Any, location: Location, depth: int) -> Any:
         before = self.count
         self.count += 1
-        self.file.lines.setdefault(location, event.start_mark.line + 1)
+        self.file.lines.setdefault(location, _line(event))
         if depth > MAX_DEPTH:
             raise self.refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
         if isinstance(event, yaml.AliasEvent):
@@ -101,7 +105,7 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.refuse(event, "a key must be plain text. Put quotes around text that holds { } or [ ].")
             key, here = event.value, (*location, event.value)
-            self.file.lines[here] = event.start_mark.line + 1
+            self.file.lines[here] = _line(event)
             value = self.value(item := next(self.events), here, depth)
             bases = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(base, dict) for base in bases):

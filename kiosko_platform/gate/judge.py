@@ -119,7 +119,7 @@ def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally], holders: se
         accepted=sum(tally.accepted for tally in tallies),
         quarantined=sum(tally.quarantined for tally in tallies),
         discarded=sum(tally.discarded for tally in tallies),
-        published=rows > 0 and not rejected and not checks.too_many_held(book, tallies),
+        published=bool(survey.headers) and not rejected and not checks.too_many_held(book, tallies),
         checks=results,
         unknown_columns=unknown,
     )

@@ -110,5 +110,9 @@ def _published_before(
 def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], days: dict[str, date]) -> pl.DataFrame:
     high, low = _hashed(key)
     today = hashes.select("high").collect().to_series().implode()
-    taken = earlier.filter(high.is_in(today)).select(high, low, pl.col("day").replace_strict(days, return_dtype=pl.Date)).collect()
+    taken = (
+        earlier.filter(high.is_in(today))
+        .select(high, low, pl.col("day").replace_strict(days, return_dtype=pl.Date))
+        .collect()
+    )
     return hashes.join(taken.unique(_HASHES).lazy(), on=_HASHES).collect()

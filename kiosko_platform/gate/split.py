@@ -154,11 +154,12 @@ def _explain(book: Rulebook, failing: pl.DataFrame, broken: dict[str, Rule], tal
         place = pl.when(flag).then(pl.col(flag).cum_sum() - 1)
         said[flag] = pl.when(flag).then(pl.lit(rule.reason)) if rule.wording is None else pl.lit(wording).gather(place)
     checks = {
-        check: pl.any_horizontal(own)
+        check: pl.any_horizontal(flags)
         for check in CHECKS
-        if (own := [flag for flag, rule in broken.items() if rule.check == check])
+        if (flags := [flag for flag, rule in broken.items() if rule.check == check])
     }
-    tally.failed.update(failing.select(**{check: fails.sum() for check, fails in checks.items()}).row(0, named=True))
+    totals = failing.select(fails.sum().alias(check) for check, fails in checks.items()).row(0)
+    tally.failed.update(dict(zip(checks, totals, strict=True)))
     return failing.select(
         pl.concat_list(pl.when(fails).then(pl.lit(check)) for check, fails in checks.items())
         .list.drop_nulls()

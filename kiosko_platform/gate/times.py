@@ -1,7 +1,7 @@
 """Dates and times as people write them. One that has two readings is not read."""
 
 import re
-from datetime import datetime
+from datetime import date
 
 import polars as pl
 
@@ -41,7 +41,7 @@ def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str) -> pl.E
     layout = layout.replace(".%f", "%.f")
     if column.type == "date":
         day = text.str.to_date(layout, strict=False, cache=False)
-        return pl.when(day >= datetime.min.date().replace(1000)).then(day)
+        return pl.when(day >= date(1000, 1, 1)).then(day)
     zoned = re.search("%[:#]*z|%\\+", layout) or layout.endswith("Z") or layout == "%s"
     local = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     moment = local.cast(_UTC) if zoned else _localized(local, timezone)

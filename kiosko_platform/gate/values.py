@@ -76,9 +76,8 @@ def _quick(text: pl.Series, column: Column, source: Source) -> pl.Expr:
     if column.type in NUMBERS:
         return quick_numbers(cell, column, source.decimal_mark)
     if column.type in TIMES:
-        samples = text.head(20).drop_nulls()
-        usual = samples.filter(samples.str.len_bytes() == samples.str.len_bytes().median())
-        return quick_times(cell, usual[0] if len(usual) else None, column, source.timezone)
+        samples = sorted((text.drop_nulls() if text.null_count() else text).head(9), key=len)
+        return quick_times(cell, samples[len(samples) // 2] if samples else None, column, source.timezone)
     if column.type == "boolean":
         return cell.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
     if column.type == "json":

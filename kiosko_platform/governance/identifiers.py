@@ -2,9 +2,7 @@
 
 import re
 
-import polars as pl
-
-EMAIL = r"[^\s@,;<>()]+@[^\s@,;<>()]+\.\p{L}{2,}"
+EMAIL = r"[^\s@,;<>()*]+@[^\s@,;<>()]+\.\p{L}{2,}"
 # Digits alone are ids. A phone number has a country code, or is grouped as phone numbers are.
 _NUMBER = "|".join(
     [
@@ -29,8 +27,3 @@ def is_denied_name(name: str, column_type: str) -> bool:
     if column_type in ("boolean", "date", "timestamp") or (column_type != "string" and re.search(_COUNTS, words)):
         return False
     return bool(re.search(_DENIED, words))
-
-
-def holds_identifier(name: str, dtype: pl.DataType) -> pl.Expr:
-    text = pl.struct(name).struct.json_encode() if dtype.is_nested() else pl.col(name).cast(pl.String)
-    return text.str.contains(IDENTIFIER)

@@ -9,14 +9,16 @@ from kiosko_platform.contracts.policy import Policy
 
 Action = Literal["read", "write", "query"]
 Zone = Literal["landing", "raw", "judged", "tables", "serving", "reports", "records", "token_key", "erasure_key"]
-Identity = Literal["extractor", "transformer", "publisher", "steward"]
+Identity = Literal["extractor", "transformer", "publisher", "custodian", "steward"]
 
-# What each identity may read, and what it may also write. A steward is a person at the command line.
+# What each identity may read, and what it may also write. The custodian deletes on schedule, and a steward is a
+# person at the command line.
 _GRANTS: dict[str, tuple[set[Zone], set[Zone]]] = {
     "extractor": ({"landing", "tables", "erasure_key"}, {"raw", "judged", "records"}),
     "transformer": ({"judged"}, {"tables", "records"}),
     "publisher": ({"tables", "judged"}, {"serving", "reports", "records", "token_key"}),
-    "steward": ({"serving", "reports", "token_key"}, {"landing", "raw", "judged", "tables", "records", "erasure_key"}),
+    "custodian": ({"serving"}, {"landing", "raw", "judged", "tables", "records", "erasure_key"}),
+    "steward": ({"serving"}, {"reports", "token_key", "landing", "raw", "judged", "tables", "records", "erasure_key"}),
 }
 
 
@@ -39,7 +41,9 @@ class Conditions:
     """The person who asks, where one does."""
 
 
-def refusal(policy: Policy, identity: str, action: Action, resource: str, conditions: Conditions | None = None) -> str | None:
+def refusal(
+    policy: Policy, identity: str, action: Action, resource: str, conditions: Conditions | None = None
+) -> str | None:
     """Why the identity may not do this, or None if it may. A role's identity is `role:NAME`."""
     if identity in _GRANTS:
         readable, writable = _GRANTS[identity]

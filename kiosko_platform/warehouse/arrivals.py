@@ -59,7 +59,10 @@ def new_arrival(
     if first:
         fresh_at, note = first.fresh_at or first.time, "a correction of a file that was fresh"
     elif day and not stated and _backlog(store, contract).get(name) == path.stat().st_size and not earlier:
-        fresh_at, note = store.project.policy.schedule.due(day), "there at the first run, so judged as if it came when due"
+        fresh_at, note = (
+            store.project.policy.schedule.due(day),
+            "there at the first run, so judged as if it came when due",
+        )
     else:
         return arrival
     return arrival.model_copy(update={"fresh_at": fresh_at, "note": note}) if fresh_at < arrival.time else arrival
@@ -70,7 +73,7 @@ def _backlog(store: Store, contract: Contract) -> dict[str, int]:
 
 
 def note_first_run(store: Store, contract: Contract) -> None:
-    """Remember which files are there at the dataset's first run: their modification times say only when they were copied."""
+    """Remember the files that are there at the first run: their times say only when they were copied."""
     if contract.daily and not store.path("records", "arrivals", contract.dataset, "first_run.json").exists():
         days = survey_landing(store).deliveries[contract.dataset].values()
         sizes = {name: path.stat().st_size for files in days for name, path in files.items()}

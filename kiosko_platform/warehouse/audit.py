@@ -18,6 +18,7 @@ from kiosko_platform.warehouse.disk import Disk, owner_only, private_folder
 
 Event = dict[str, Any]
 LOG = "audit/events.jsonl"
+_SEAL_AT = 67  # Bytes from a seal's start to its line's end.
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class _Head:
 class AuditLog:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
-        self.path, self.head_path, self.key_path = (disk.data / name for name in (LOG, "keys/audit.head", "keys/audit.key"))
+        self.path, self.head_path, self.key_path = (
+            disk.data / name for name in (LOG, "keys/audit.head", "keys/audit.key")
+        )
 
     def append(self, events: Sequence[Event]) -> None:
         with self.disk.lock("audit"):
@@ -77,22 +80,31 @@ class AuditLog:
                 break
             if not (seal := _verified(line, seal, key)) or (head and head.count == count + 1 and head.seal != seal):
                 moved = not _starts_entry(line, count + 1)
-                return count, f"line {count + 1}: " + ("an entry was removed, added or moved here" if moved else "the entry was edited")
+                return count, f"line {count + 1}: " + (
+                    "an entry was removed, added or moved here" if moved else "the entry was edited"
+                )
             count += 1
         if not head:
             return count, f"line {count + 1}: the record of where the log ends, data/keys/audit.head, is lost or edited"
-        return count, f"line {count + 1}: the log is cut off, and should have {head.count} entries" if count < head.count else None
+        return (
+            count,
+            f"line {count + 1}: the log is cut off, and should have {head.count} entries"
+            if count < head.count
+            else None,
+        )
 
     def events(self, offset: int = 0, seal: str = "") -> Iterator[tuple[Event, int]]:
-        """Each genuine event from a known place on, with the place after it."""
+        """Each genuine event, with the place after it. From a place and its seal on, if the log still has them."""
+        if not self.path.exists():
+            return
+        key = self._key()
+        if offset and not next(self._lines(offset - _SEAL_AT), b"").startswith(seal.encode()):
+            offset, seal = 0, ""
         for line in self._lines(offset):
-            if not line.endswith(b"\n"):
-                return
             offset += len(line)
-            genuine = _verified(line, seal, self._key())
-            seal = line[-67:-3].decode(errors="replace")
-            if genuine:
+            if _verified(line, seal, key):
                 yield json.loads(line), offset
+            seal = line[-_SEAL_AT:-3].decode(errors="replace")
 
     def _lines(self, offset: int) -> Iterator[bytes]:
         if self.path.exists():

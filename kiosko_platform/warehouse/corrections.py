@@ -1,5 +1,6 @@
 """What people decided about quarantined rows. These are inputs, like the deliveries, and apply on every run."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -13,7 +14,7 @@ from kiosko_platform.gate.formats.chunks import LINE, RECORD
 from kiosko_platform.gate.formats.opening import read_text
 from kiosko_platform.gate.inputs import ACTION
 from kiosko_platform.gate.verdict import Fact
-from kiosko_platform.warehouse.store import Store, part_name
+from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 Row = dict[str, str | None]
 Decision = Literal["edit", "discard", "waive"]
@@ -42,7 +43,22 @@ class Correction(Fact):
 
 def row_id(day: date | None, file: str, sha256: str, line: int) -> str:
     """It starts with a letter, so that no spreadsheet takes it for a number."""
-    return f"r{part_name(day).replace('-', '')}-{digest(file, sha256, line)}"
+    return f"r{part_name(day).replace('-', '')}-{line}-{digest(file, sha256, line)[:10]}"
+
+
+def day_in_row_id(text: str) -> date | Literal[False] | None:
+    """False if the text is no row id."""
+    found = re.fullmatch(r"r(all|[0-9]{8})-[0-9]{1,10}-[0-9a-f]{10}", text)
+    try:
+        return day_named(found[1]) if found else False
+    except ValueError:
+        return False
+
+
+def line_in_row_id(text: str, day: date | None, file: str, sha256: str) -> int | None:
+    """The line that a row id stands for, if it is of this content."""
+    line = int(text.split("-")[1])
+    return line if text == row_id(day, file, sha256, line) else None
 
 
 def corrections(store: Store, dataset: str, day: date | None) -> list[Correction]:
@@ -67,11 +83,15 @@ def _twins(path: Path, contract: Contract, wanted: pl.DataFrame) -> pl.DataFrame
     """Every record of the file that has the text of a wanted one, numbered among those that share it."""
     names = wanted.columns
     found = (text.join(wanted, on=names, how="semi", nulls_equal=True) for text in read_text(path, contract))
-    rows = pl.concat([wanted.clear().with_columns(pl.lit(0, pl.UInt32).alias(LINE)), *(f.select(*names, LINE) for f in found)])
+    rows = pl.concat(
+        [wanted.clear().with_columns(pl.lit(0, pl.UInt32).alias(LINE)), *(f.select(*names, LINE) for f in found)]
+    )
     return rows.sort(LINE).with_columns(__occurrence=pl.int_range(pl.len()).over(names), __of=pl.len().over(names))
 
 
-def attached(stored: Sequence[Correction], contract: Contract, name: str, sha256: str, path: Path) -> dict[int, Correction]:
+def attached(
+    stored: Sequence[Correction], contract: Contract, name: str, sha256: str, path: Path
+) -> dict[int, Correction]:
     """The correction in force for each line of a file.
 
     One that was made on other content of that name follows its record, provided that the new content has that record
@@ -82,8 +102,13 @@ def attached(stored: Sequence[Correction], contract: Contract, name: str, sha256
     if moved := {n: correction.place for n, correction in enumerate(own) if n not in lines}:
         names = [name for name in (*contract.by_name, RECORD) if all(name in p.delivered for p in moved.values())]
         wanted = pl.DataFrame([place.delivered for place in moved.values()], schema=dict.fromkeys(names, pl.String))
-        found = {row[:-1]: row[-1] for row in _twins(path, contract, wanted).select(*names, "__occurrence", "__of", LINE).rows()}
-        keys = {n: (*(place.delivered[name] for name in names), place.occurrence, place.of) for n, place in moved.items()}
+        found = {
+            row[:-1]: row[-1]
+            for row in _twins(path, contract, wanted).select(*names, "__occurrence", "__of", LINE).rows()
+        }
+        keys = {
+            n: (*(place.delivered[name] for name in names), place.occurrence, place.of) for n, place in moved.items()
+        }
         lines |= {n: found[key] for n, key in keys.items() if key in found}
     return {lines[n]: own[n] for n in sorted(lines)}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.gate.verdict import Fact, Verdict
+from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 
@@ -60,7 +61,7 @@ class DayRecord(Fact):
             return "missing"
         if self.unusable:
             return "unreadable"
-        return "rejected" if self.verdict.rows and not self.verdict.published else None
+        return None if self.verdict.published else "rejected"
 
 
 def record_of(store: Store, dataset: str, day: date | None) -> DayRecord | None:
@@ -76,6 +77,19 @@ def records(store: Store, dataset: str) -> dict[date | None, DayRecord]:
 
 def judged_path(store: Store, dataset: str, day: date | None, version: str) -> Path:
     return store.path("judged", dataset, part_name(day), f"{version}.parquet")
+
+
+def save_record(store: Store, dataset: str, day: date | None, record: DayRecord) -> None:
+    store.save(DayRecord, record, "judged", dataset, part_name(day), "record.json")
+
+
+def store_part(store: Store, dataset: str, day: date | None, finished: Path) -> str:
+    """Keep a Parquet file for an edition of the day, and return its version."""
+    version = sha256_of(finished)
+    target = store.target("judged", dataset, part_name(day), f"{version}.parquet")
+    if store.disk.checksum(target) != version:
+        store.disk.place(finished, target, version)
+    return version
 
 
 def retired_parts(store: Store, dataset: str) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ from kiosko_platform.gate.split import FILE
 from kiosko_platform.warehouse.arrivals import Arrival, known_arrival
 from kiosko_platform.warehouse.corrections import Correction, as_frame, attached, corrections
 from kiosko_platform.warehouse.days import DayRecord, JudgedFile, judged_path
-from kiosko_platform.warehouse.intake import Intake, raw_path
+from kiosko_platform.warehouse.intake import Intake, is_kept, raw_path
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.surroundings import standing_editions
 from kiosko_platform.warehouse.tables import scan
@@ -71,8 +71,7 @@ class Day:
 
     def last_good(self, file: JudgedFile) -> Arrival:
         arrival = known_arrival(self.store, self.contract.dataset, self.day, file.name, file.sha256)
-        path = raw_path(self.store, self.contract, self.day, file.name, file.sha256)
-        if not arrival or self.store.disk.checksum(path) not in (arrival.sha256, *arrival.rewritten_as):
+        if not arrival or not is_kept(self.store, self.contract, self.day, file.name, file.sha256):
             raise KioskoError(f"{file.name} is unusable, and so is its stored copy. Nothing changed: deliver it again.")
         return arrival
 
@@ -105,7 +104,9 @@ class Day:
 
     def corrections(self, name: str, sha256: str) -> dict[int, Correction]:
         stored = corrections(self.store, self.contract.dataset, self.day)
-        return attached(stored, self.contract, name, sha256, raw_path(self.store, self.contract, self.day, name, sha256))
+        return attached(
+            stored, self.contract, name, sha256, raw_path(self.store, self.contract, self.day, name, sha256)
+        )
 
     def unsettled(self, earlier: JudgedFile, arrival: Arrival) -> pl.Series | None:
         """The lines of the records that were not published."""
@@ -117,7 +118,9 @@ class Day:
                 f"{self.store.label(path)} is damaged, so it is unknown which rows were published. Nothing changed. "
                 f"Restore it, or judge every row afresh: kiosko run {f'--day {self.day} ' if self.day else ''}--rejudge"
             )
-        held = scan(path).filter(pl.col(FILE) == earlier.name).select(pl.col(LINE).cast(pl.UInt32)).collect()[LINE]
+        # Every line of a held record, as those that a quote swallowed may yet become records of their own.
+        lines = pl.int_ranges(LINE, pl.col(LINE) + 1 + pl.col(RECORD).str.count_matches("\r\n?|\n").fill_null(0))
+        held = scan(path).filter(pl.col(FILE) == earlier.name).select(lines.explode().cast(pl.UInt32)).collect()[LINE]
         if earlier.sha256 == arrival.sha256:
             return held
         old, new = (raw_path(self.store, self.contract, self.day, f.name, f.sha256) for f in (earlier, arrival))
@@ -125,8 +128,12 @@ class Day:
             return None
         # In a corrected file, the records whose text is as it was.
         text = pl.struct(*self.contract.by_name, RECORD).hash()
-        apart = pl.col(LINE).is_in(held.implode()) | pl.col(LINE).is_in(list(self.corrections(earlier.name, earlier.sha256)))
+        apart = pl.col(LINE).is_in(held.implode()) | pl.col(LINE).is_in(
+            list(self.corrections(earlier.name, earlier.sha256))
+        )
         none = pl.Series(dtype=pl.UInt64)
-        published = pl.concat([none, *(rows.filter(~apart).select(text).to_series() for rows in read_text(old, self.contract))])
+        published = pl.concat(
+            [none, *(rows.filter(~apart).select(text).to_series() for rows in read_text(old, self.contract))]
+        )
         now = [rows.select(LINE, text.alias("text")) for rows in read_text(new, self.contract)]
         return pl.concat(now).filter(~pl.col("text").is_in(published.implode()))[LINE] if now else None

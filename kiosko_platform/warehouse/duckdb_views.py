@@ -53,14 +53,21 @@ def build_database(path: Path, views: Mapping[str, str]) -> None:
 
 def _warehouse_views(store: Store) -> dict[str, str]:
     project = store.project
-    views = {name: all_rows_in(store.path("tables", name)) or no_rows(t.columns.values()) for name, t in project.tables.items()}
+    views = {
+        name: all_rows_in(store.path("tables", name)) or no_rows(t.columns.values())
+        for name, t in project.tables.items()
+    }
     held = map(quarantine_name, project.contracts)
     return views | {name: query for name in held if (query := all_rows_in(store.path("tables", name)))}
 
 
+def _version(store: Store, views: dict[str, str]) -> str:
+    return digest(views, [table.origins for table in store.project.tables.values()])
+
+
 def warehouse_database_is_current(store: Store) -> bool:
     made = store.load(str, "records", "database.json")
-    return store.path("reports", "kiosko.duckdb").exists() and made == digest(_warehouse_views(store))
+    return store.path("reports", "kiosko.duckdb").exists() and made == _version(store, _warehouse_views(store))
 
 
 def refresh_warehouse_database(store: Store) -> None:
@@ -70,4 +77,4 @@ def refresh_warehouse_database(store: Store) -> None:
             with store.disk.scratch() as folder:
                 build_database(folder / "kiosko.duckdb", views := _warehouse_views(store))
                 store.disk.place(folder / "kiosko.duckdb", store.target("reports", "kiosko.duckdb"))
-            store.save(str, digest(views), "records", "database.json")
+            store.save(str, _version(store, views), "records", "database.json")

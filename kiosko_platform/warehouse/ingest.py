@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from kiosko_platform.contracts.coherence import schema_of
@@ -13,9 +14,19 @@ from kiosko_platform.gate.judge import Judgement, judge
 from kiosko_platform.gate.split import quarantine_schema
 from kiosko_platform.gate.streaming import parquet_writer
 from kiosko_platform.warehouse.arrivals import override
-from kiosko_platform.warehouse.days import DayRecord, Edition, JudgedFile, is_due, is_retired, judged_path, record_of
+from kiosko_platform.warehouse.days import (
+    DayRecord,
+    Edition,
+    JudgedFile,
+    is_due,
+    is_retired,
+    judged_path,
+    record_of,
+    retired_parts,
+    save_record,
+    store_part,
+)
 from kiosko_platform.warehouse.deliveries import Day, Selection
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.intake import Intake, raw_path, take_in
 from kiosko_platform.warehouse.landing import Files, files_of, state_of
 from kiosko_platform.warehouse.store import Store, part_name
@@ -33,26 +44,38 @@ def needs_judging(store: Store, contract: Contract, day: date | None, files: Fil
     parts = [*record.latest.parts[1:], *(record.standing.parts if record.standing else ())]
     return (
         any(name not in kept or name in record.unusable for name in gone)
-        or any(name not in record.seen or state_of(store, contract, path) != record.seen[name] for name, path in files.items())
+        or any(
+            name not in record.seen or state_of(store, contract, path) != record.seen[name]
+            for name, path in files.items()
+        )
         or any(version_of(store, contract, day, name) != version for name, version in record.depends_on.items())
         or any(store.disk.checksum(judged_path(store, contract.dataset, day, part)) != part for part in parts)
     )
 
 
 def ingest(
-    store: Store, dataset: str, day: date | None, guarded: frozenset[str], as_of: str | None = None, rejudge: bool = False
+    store: Store,
+    dataset: str,
+    day: date | None,
+    guarded: frozenset[str],
+    as_of: str | None = None,
+    rejudge: bool = False,
 ) -> DayRecord | None:
     """Judge the day and store the result. None if nothing is due and nothing came."""
     contract, table = store.project.contract(dataset), store.project.tables[dataset]
     with store.disk.lock(dataset), store.disk.scratch() as folder:
         before, files = record_of(store, dataset, day), files_of(store, contract, day)
-        if is_retired(store, dataset, day) or not (files or before or day is None or is_due(store, table, day)):
+        over = day and day < store.project.policy.schedule.today()
+        due = over and is_due(store, table, day) if day else not retired_parts(store, dataset)
+        if is_retired(store, dataset, day) or not (files or before or due):
             return None
         if before and day is None and not (as_of or rejudge or needs_judging(store, contract, day, files)):
             return before
         past = Day(store, contract, day, before, rejudge, override(store, contract, day, as_of))
         intake = take_in(store, contract, day, past.asked, before)
-        versions = {name: version_of(store, contract, day, name) for name in ("own", *(f"table:{t}" for t in table.inputs))}
+        versions = {
+            name: version_of(store, contract, day, name) for name in ("own", *(f"table:{t}" for t in table.inputs))
+        }
         unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
         around = replace(surroundings(store, contract, day), guarded=guarded)
         while True:
@@ -75,13 +98,18 @@ def ingest(
         )
         if not before or before.model_copy(update={"run_id": store.run_id}) != record:
             _audit(past, record)
-            store.save(DayRecord, record, "judged", dataset, part_name(day), "record.json")
+            save_record(store, dataset, day, record)
         clear_superseded(store, contract, day, record)
         return record
 
 
 def _judge(
-    contract: Contract, deliveries: list[Delivery], around: Surroundings, chosen: Selection, intake: Intake, folder: Path
+    contract: Contract,
+    deliveries: list[Delivery],
+    around: Surroundings,
+    chosen: Selection,
+    intake: Intake,
+    folder: Path,
 ) -> Judgement:
     remarks = chosen.remarks
     if not deliveries and not intake.seen:
@@ -110,16 +138,11 @@ def _spoiled(past: Day, chosen: Selection, judgement: Judgement) -> dict[str, Re
     return spoiled
 
 
-def _store_edition(past: Day, chosen: Selection, deliveries: list[Delivery], judgement: Judgement, folder: Path) -> Edition:
+def _store_edition(
+    past: Day, chosen: Selection, deliveries: list[Delivery], judgement: Judgement, folder: Path
+) -> Edition:
     store, dataset = past.store, past.contract.dataset
-
-    def stored(path: Path) -> str:
-        version = sha256_of(path)
-        target = store.target("judged", dataset, part_name(past.day), f"{version}.parquet")
-        if store.disk.checksum(target) != version:
-            store.disk.place(path, target, version)
-        return version
-
+    stored = partial(store_part, store, dataset, past.day)
     observed = {}
     for name, frame in judgement.observed.items():
         frame.sort("key", "value", "passed").write_parquet(folder / "observed", compression="lz4")
@@ -148,7 +171,9 @@ def _store_edition(past: Day, chosen: Selection, deliveries: list[Delivery], jud
     )
 
 
-def _dependencies(past: Day, judgement: Judgement, deliveries: list[Delivery], versions: dict[str, str]) -> dict[str, str]:
+def _dependencies(
+    past: Day, judgement: Judgement, deliveries: list[Delivery], versions: dict[str, str]
+) -> dict[str, str]:
     """A new reference or a change to another day can only release rows, so it matters only where some failed."""
     failed = {result.check for result in judgement.verdict.failures}
     waiting = failed & {"consistency", "accuracy"} or ("volume" in failed and past.contract.sla.expect_each)

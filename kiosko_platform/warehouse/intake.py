@@ -1,6 +1,8 @@
 """Taking a delivery in. The gate judges Kiosko's own copy, which can neither change while it is read nor vanish."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -11,7 +13,14 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, literal, quoted
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.gate.formats.text import is_gzip
-from kiosko_platform.warehouse.arrivals import Arrival, known_arrival, new_arrival, note_first_run, save_arrivals
+from kiosko_platform.warehouse.arrivals import (
+    Arrival,
+    arrivals,
+    known_arrival,
+    new_arrival,
+    note_first_run,
+    save_arrivals,
+)
 from kiosko_platform.warehouse.days import DayRecord, retired_parts
 from kiosko_platform.warehouse.disk import sha256_of, signature
 from kiosko_platform.warehouse.landing import files_of, state_of
@@ -32,7 +41,9 @@ def raw_path(store: Store, contract: Contract, day: date | None, name: str, sha2
     return store.path("raw", contract.dataset, part_name(day), sha256 + suffixes.lower())
 
 
-def take_in(store: Store, contract: Contract, day: date | None, asked: datetime | None, before: DayRecord | None) -> Intake:
+def take_in(
+    store: Store, contract: Contract, day: date | None, asked: datetime | None, before: DayRecord | None
+) -> Intake:
     note_first_run(store, contract)
     intake, earlier = Intake(), {file.name: file for file in before.latest.files} if before else {}
     for name, path in files_of(store, contract, day).items():
@@ -49,10 +60,12 @@ def take_in(store: Store, contract: Contract, day: date | None, asked: datetime 
                 arrival = known_arrival(store, contract.dataset, day, name, sha256)
                 arrival = arrival or new_arrival(store, contract, day, (name, path, sha256), asked, earlier.get(name))
                 kept = raw_path(store, contract, day, name, arrival.sha256)
-                if not _is_sound(store, kept, arrival):
+                if not is_kept(store, contract, day, name, arrival.sha256):
                     copy = Path(shutil.copyfile(content, folder / kept.name))
                     if signature(path) != seen and not contract.source.table:
-                        raise KioskoError(f"{name} changed while it was read. Nothing changed: run again once it is whole.")
+                        raise KioskoError(
+                            f"{name} changed while it was read. Nothing changed: run again once it is whole."
+                        )
                     arrival = keep(store, contract, day, arrival, copy, sha256)
                 intake.arrivals[name] = arrival
         except UnreadableError as error:
@@ -62,8 +75,10 @@ def take_in(store: Store, contract: Contract, day: date | None, asked: datetime 
     return intake
 
 
-def _is_sound(store: Store, kept: Path, arrival: Arrival) -> bool:
-    return store.disk.checksum(kept) in (arrival.sha256, *arrival.rewritten_as)
+def is_kept(store: Store, contract: Contract, day: date | None, name: str, sha256: str) -> bool:
+    """Whether the warehouse has a sound copy of this content."""
+    rewritten = [each for a in arrivals(store, contract.dataset, day) if a.sha256 == sha256 for each in a.rewritten_as]
+    return store.disk.checksum(raw_path(store, contract, day, name, sha256)) in (sha256, *rewritten)
 
 
 def keep(store: Store, contract: Contract, day: date | None, arrival: Arrival, content: Path, sha256: str) -> Arrival:
@@ -71,7 +86,7 @@ def keep(store: Store, contract: Contract, day: date | None, arrival: Arrival, c
     kept = store.target("raw", contract.dataset, part_name(day), content.name)
     stones = tombstones(store, contract.dataset)
     with store.disk.scratch() as folder:
-        if stones and (spans := Finder(contract, erasure_key(store), stones).spans_in(content)):
+        if stones and (spans := Finder(contract, erasure_key(store), stones).spans_in(content, arrival.erased_lines)):
             scrub(content, content := folder / content.name, spans, contract)
             erased = sorted({*arrival.erased_lines, *(start for start, _ in spans)})
             rewritten = [*arrival.rewritten_as, sha256 := sha256_of(content)]
@@ -82,23 +97,30 @@ def keep(store: Store, contract: Contract, day: date | None, arrival: Arrival, c
     return arrival
 
 
-def export_table(database: Path, table: str, folder: Path) -> Path:
-    """A DuckDB table as a Parquet file in the folder."""
+@contextmanager
+def source_table(database: Path, table: str) -> Iterator[duckdb.DuckDBPyRelation]:
+    """A table of a DuckDB file that is opened read-only."""
     if not database.is_file():
         raise UnreadableError("is missing: there is no such database. Restore it, or correct source.duckdb.")
     try:
         with duckdb.connect(config=DUCKDB_OFFLINE) as connection:
             connection.execute(f"set TimeZone = 'UTC'; attach {literal(database)} as source (read_only); use source")
-            rows = connection.sql(f"from {'.'.join(map(quoted, table.split('.')))}")
-            # DuckDB would write its widest integers as floats, and ids as bytes.
-            odd = ("HUGEINT", "UHUGEINT", "UUID", "INTERVAL", "JSON")
-            names = zip(map(quoted, rows.columns), map(str, rows.types), strict=True)
-            rows = rows.project(", ".join(f"{name}{'::varchar' * (kind in odd)} as {name}" for name, kind in names))
-            rows.write_parquet(str(folder / "table.parquet"))
-            return folder / "table.parquet"
+            yield connection.sql(f"from {'.'.join(map(quoted, table.split('.')))}")
     except duckdb.CatalogException:
-        raise UnreadableError("is missing: the database has no such table. Restore it, or correct source.table.") from None
+        raise UnreadableError(
+            "is missing: the database has no such table. Restore it, or correct source.table."
+        ) from None
     except duckdb.Error as error:
         if "lock" in str(error).lower():
             raise KioskoError(f"{database.name} is open for writing elsewhere. Run again once it is closed.") from None
         raise UnreadableError(f"can't be read ({type(error).__name__}). Check that it is a DuckDB file.") from None
+
+
+def export_table(database: Path, table: str, folder: Path) -> Path:
+    with source_table(database, table) as rows:
+        # DuckDB would write its widest integers as floats, and ids as bytes.
+        odd = ("HUGEINT", "UHUGEINT", "UUID", "INTERVAL", "JSON")
+        names = zip(map(quoted, rows.columns), map(str, rows.types), strict=True)
+        rows = rows.project(", ".join(f"{name}{'::varchar' * (kind in odd)} as {name}" for name, kind in names))
+        rows.write_parquet(str(folder / "table.parquet"))
+    return folder / "table.parquet"

@@ -18,7 +18,16 @@ Files = dict[str, Path]
 
 # What editors, file managers and unfinished transfers leave behind.
 _PASSING_PREFIXES = (".", "~$")
-_PASSING_SUFFIXES = (MANIFEST_SUFFIX, ".tmp", ".part", ".partial", ".filepart", ".crdownload", "thumbs.db", "desktop.ini")
+_PASSING_SUFFIXES = (
+    MANIFEST_SUFFIX,
+    ".tmp",
+    ".part",
+    ".partial",
+    ".filepart",
+    ".crdownload",
+    "thumbs.db",
+    "desktop.ini",
+)
 
 
 @dataclass

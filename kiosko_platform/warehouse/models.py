@@ -1,6 +1,6 @@
 """Running models, and knowing when one is out of date."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
 from functools import partial
@@ -52,9 +52,9 @@ def _is_current(store: Store, table: Table, day: date | None, inputs: _Inputs | 
 
 
 def stale_days(store: Store, table: Table) -> list[date | None]:
-    days: list[date | None] = [None]
+    days: Sequence[date | None] = [None]
     if table.daily:
-        days = list(sorted({day for name in (table.name, *table.inputs) for day in stamps(store, name) if day}))
+        days = sorted({day for name in (table.name, *table.inputs) for day in stamps(store, name) if day})
     return [day for day in days if not _is_current(store, table, day, _inputs(store, table, day))]
 
 
@@ -82,7 +82,9 @@ def run_query(table: Table, inputs: Mapping[Table, list[Path]], out: Path, conne
             confine(connection, [*folders, out.parent], table.timezone, spill=out.parent / "spill")
             create_views(connection, {t.name: rows_of(paths, t.columns.values()) for t, paths in inputs.items()})
             connection.execute(f"create view __model as {table.declared.query}")
-            connection.execute(f"copy (select {casts} from __model) to {literal(out)} (format parquet, compression lz4)")
+            connection.execute(
+                f"copy (select {casts} from __model) to {literal(out)} (format parquet, compression lz4)"
+            )
             return
         except duckdb.IOException as error:
             cause = f"could not be written: {str(error).rpartition(': ')[2]}. Nothing was lost: fix that and run again."

@@ -30,7 +30,9 @@ def publish(store: Store, table: Table, day: date | None) -> Stamp | None:
             return stamp_of(store, table.name, day)
         accepted = judged_path(store, table.name, day, edition.accepted)
         if edition.origins != table.origins or store.disk.checksum(accepted) != edition.accepted:
-            raise KioskoError(f"The judged rows of {table.name} are damaged or out of date. Judge them again: kiosko run")
+            raise KioskoError(
+                f"The judged rows of {table.name} are damaged or out of date. Judge them again: kiosko run"
+            )
         guard(store.project.contract(table.name), accepted, values=edition.strict and edition == record.latest)
         with store.disk.scratch() as folder:
             os.link(accepted, folder / "new.parquet")
@@ -43,7 +45,10 @@ def held_rows(store: Store, dataset: str, day: date | None, record: DayRecord) -
 
 
 def quarantine_is_published(store: Store, dataset: str, day: date | None, record: DayRecord) -> bool:
-    return record.missing or store.disk.checksum(part_path(store, quarantine_name(dataset), day)) == record.latest.quarantine
+    return (
+        record.missing
+        or store.disk.checksum(part_path(store, quarantine_name(dataset), day)) == record.latest.quarantine
+    )
 
 
 def publish_quarantine(store: Store, dataset: str, day: date | None) -> DayRecord | None:

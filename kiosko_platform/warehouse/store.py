@@ -44,6 +44,8 @@ class Store:
     project: Project
     identity: Identity
     run_id: str | None = None
+    batch: str | None = None
+    """The backfill or command that the run is a part of."""
 
     @cached_property
     def disk(self) -> Disk:
@@ -88,8 +90,10 @@ class Store:
         AuditLog(self.disk).append([self.event(action, resource, rule, outcome, **detail)])
 
 
-def open_store(root: str | Path, identity: Identity = "steward", run_id: str | None = None) -> Store:
-    store = Store(load_project(root), identity, run_id)
+def open_store(
+    root: str | Path, identity: Identity = "steward", run_id: str | None = None, batch: str | None = None
+) -> Store:
+    store = Store(load_project(root), identity, run_id, batch)
     store.disk.check_format()
     return store
 

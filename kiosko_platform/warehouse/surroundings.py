@@ -19,7 +19,9 @@ def surroundings(store: Store, contract: Contract, day: date | None) -> Surround
     references = {}
     for table in (store.project.tables[name] for name in store.project.tables[contract.dataset].inputs):
         if not (parts := own_stamps(store, table)):
-            raise KioskoError(f"{contract.dataset} refers to {table.name}, which isn't published yet. Deliver that first.")
+            raise KioskoError(
+                f"{contract.dataset} refers to {table.name}, which isn't published yet. Deliver that first."
+            )
         references[table.name] = scan(*readable_parts(store, table, parts))
     if day is None:
         return Surroundings(None, references)
@@ -34,7 +36,9 @@ def surroundings(store: Store, contract: Contract, day: date | None) -> Surround
         ]
     weeks = [day - timedelta(weeks=n + 1) for n in range(contract.sla.row_count.learn_weeks or 0)]
     usual = [others[other].rows for other in weeks if other in others]
-    return Surroundings(day, references, _claimed(store, contract, day, others) if contract.keys else {}, observed, usual)
+    return Surroundings(
+        day, references, _claimed(store, contract, day, others) if contract.keys else {}, observed, usual
+    )
 
 
 def standing_editions(store: Store, dataset: str) -> dict[date, Edition]:
@@ -48,7 +52,9 @@ def _claimed(store: Store, contract: Contract, day: date, others: dict[date, Edi
     for other, edition in others.items():
         path = judged_path(store, contract.dataset, other, edition.accepted)
         if store.disk.checksum(path) != edition.accepted:
-            raise KioskoError(f"{store.label(path)} is damaged, so keys can't be compared. Repair it: kiosko run --day {other}")
+            raise KioskoError(
+                f"{store.label(path)} is damaged, so keys can't be compared. Repair it: kiosko run --day {other}"
+            )
         claimed[str(path)] = other
     for known, stamp in published.items():
         if known and known != day and (known not in others or stamp.version != others[known].accepted):

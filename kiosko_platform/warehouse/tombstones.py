@@ -33,7 +33,9 @@ def erasure_key(store: Store, create: bool = False) -> str:
     path = store.path("erasure_key")
     if not path.exists():
         if any(store.path("records", "tombstones").glob("*.json")):
-            raise KioskoError("data/keys/erasure.key is lost, so forgotten people could come back. Restore it from a backup.")
+            raise KioskoError(
+                "data/keys/erasure.key is lost, so forgotten people could come back. Restore it from a backup."
+            )
         if not create:
             return secrets.token_hex(32)
         store.disk.write(store.target("erasure_key"), secrets.token_hex(32).encode())
@@ -77,7 +79,7 @@ class Finder:
         fields = fields.with_columns(pl.col("__text").str.strip_chars(" :").alias(name) for name in self.tokens)
         return fields.filter(self.in_text(fields)).select(LINE, at="__at").unique()
 
-    def spans_in(self, path: Path) -> list[tuple[int, int | None]]:
+    def spans_in(self, path: Path, also: Sequence[int] = ()) -> list[tuple[int, int | None]]:
         """The first line of each record to remove from a file, and the line after its last, or None at the end."""
         spans: list[tuple[int, int | None]] = []
         for text in read_text(path, self.contract):
@@ -85,6 +87,8 @@ class Finder:
                 spans[-1] = spans[-1][0], text[LINE][0]
             # Of a record that swallowed others, only the person's own lines go.
             spans += [(at, at + 1) for at in self.in_malformed(text)["at"].sort()]
-            own = text.with_columns(__end=pl.col(LINE).shift(-1)).filter(self.in_text(text) & text[RECORD].is_null())
+            own = text.with_columns(__end=pl.col(LINE).shift(-1)).filter(
+                (self.in_text(text) & text[RECORD].is_null()) | text[LINE].is_in(also)
+            )
             spans += own.select(LINE, "__end").rows()
         return spans

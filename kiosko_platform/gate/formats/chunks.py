@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -74,7 +74,7 @@ def cells_of(
         return Cells(shaped(cells, names), bare)
     # A look at one column settles nearly every chunk.
     if cells.select((~filled[labels[0]] | headings[0]).any()).item() or unnamed:
-        fault = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
+        fault: Any = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
             pl.lit("the record has a value beyond the last named column")
         )
         if len(headings) > 1:

@@ -18,17 +18,17 @@ class _Number(str):
     """A JSON number, as it was written."""
 
 
-class _Object(list[tuple[str, Any]]):
+class JsonObject(list[tuple[str, Any]]):
     """A JSON object, with any repeated keys."""
 
 
 decode = json.JSONDecoder(
-    parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=_Object
+    parse_float=_Number, parse_int=_Number, parse_constant=_Number, object_pairs_hook=JsonObject
 ).decode
 
 
 def encode(value: Any) -> str:
-    if isinstance(value, _Object):
+    if isinstance(value, JsonObject):
         return "{" + ",".join(f"{encode(key)}:{encode(inner)}" for key, inner in value) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(encode, value)) + "]"
@@ -72,7 +72,7 @@ class _Reader:
         fault = "the record is not a JSON object"
         try:
             pairs = decode(text)
-            if isinstance(pairs, _Object):
+            if isinstance(pairs, JsonObject):
                 if all(value is None or value == "" for _, value in pairs):
                     self.places(tuple(key for key, _ in pairs))
                     return None

@@ -52,3 +52,11 @@ def read_text(content: Content, contract: Contract) -> Iterator[pl.DataFrame]:
     with ExitStack() as files:
         for chunk in open_content(content, contract, files).chunks:
             yield chunk(list(contract.by_name)).text
+
+
+def header_of(content: Content, contract: Contract) -> list[str]:
+    with ExitStack() as files:
+        reading = open_content(content, contract, files)
+        for _ in () if reading.header else reading.chunks:  # JSON Lines shows its keys only as it is read.
+            pass
+        return reading.header

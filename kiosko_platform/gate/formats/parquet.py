@@ -27,7 +27,7 @@ def read_frame(frame: pl.LazyFrame, contract: Contract) -> Reading:
     schema = frame.collect_schema()
     header = accept_header([match_header(schema.names(), contract)], contract)
     text = {
-        label: _as_text(pl.nth(n), dtype, contract, label).alias(label)
+        label: _cell(pl.nth(n), dtype, contract, label).alias(label)
         for n, (label, dtype) in enumerate(zip(header.labels, schema.dtypes(), strict=True))
     }
     height, step = frame.select(pl.len()).collect().item(), _CELLS_IN_A_CHUNK // len(schema)
@@ -49,10 +49,15 @@ def _read(rows: pl.LazyFrame, line: int, text: dict[str, pl.Expr], header: Heade
     return cells_of(cells, names, header)
 
 
-def _as_text(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> pl.Expr:
+def _cell(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> pl.Expr:
     column = contract.by_name.get(name)
     if not column:  # Of an unknown column it only matters whether it makes a record non-empty.
         return value if dtype == pl.String else pl.when(value.is_not_null()).then(pl.lit("?"))
+    text = as_text(value, dtype)
+    return number_text(text, contract, name) if dtype.is_float() or dtype.is_decimal() else text
+
+
+def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_nested():
         encoded = pl.struct(value.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
         return pl.when(value.is_not_null()).then(encoded)
@@ -60,7 +65,4 @@ def _as_text(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) 
         return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + "%:z" * bool(dtype.time_zone))
     if dtype == pl.Duration:
         return value.dt.to_string("iso")
-    if dtype.is_float() or dtype.is_decimal():
-        text = value.cast(pl.String)
-        return number_text(text.str.strip_suffix(".0") if dtype.is_float() else text, contract, name)
-    return value.cast(pl.String)
+    return value.cast(pl.String).str.strip_suffix(".0") if dtype.is_float() else value.cast(pl.String)

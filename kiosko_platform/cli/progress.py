@@ -1,0 +1,57 @@
+"""Runs started from the command line: a progress bar, and the alerts at the end."""
+
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from kiosko_platform.cli.printing import say
+from kiosko_platform.operations.alerts import send_alerts
+from kiosko_platform.operations.catching_up import Outcome, Request, Run, catch_up
+from kiosko_platform.operations.plan import Work
+from kiosko_platform.warehouse.store import Store
+
+
+def run_with_progress(store: Store, request: Request) -> Outcome:
+    store = replace(store, batch=(batch := f"command-{uuid.uuid4().hex[:12]}"))
+    with ExitStack() as stack:
+        lock = stack.enter_context(store.disk.lock(batch))  # By this, the sensors know that the command lives.
+        stack.callback(Path(lock.lock_file).unlink, missing_ok=True)
+
+        @cache
+        def start() -> Run:
+            from kiosko_platform.defs.running import runner  # With nothing to do, Dagster isn't even imported.
+
+            return stack.enter_context(runner(store))
+
+        try:
+            return catch_up(store, request, lambda *call: start()(*call), _tracked)
+        finally:
+            if unsent := send_alerts(store, finished=lambda name: name.startswith("command-")):
+                say(f"{unsent} alerts couldn't be sent, and wait for the next run. Check KIOSKO_ALERT_URLS.", err=True)
+
+
+def _label(work: Work) -> str:
+    names = ", ".join(work.tables[:3]) + ", ..." * (len(work.tables) > 3)
+    return f"{work.day or ''} {names or 'role views, controls and catalog'}".strip()
+
+
+def _tracked(works: list[Work]) -> Iterator[Work]:
+    if not sys.stderr.isatty():
+        for n, work in enumerate(works, 1):
+            say(f"[{'#' * (20 * n // len(works)):20}] {n}/{len(works)} {_label(work)}", err=True)
+            yield work
+        return
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not works) as progress:
+        task = progress.add_task("", total=len(works))
+        for work in works:
+            progress.update(task, description=_label(work))
+            yield work
+            progress.advance(task)

@@ -1,0 +1,72 @@
+"""`kiosko query`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kiosko_platform.cli.options import project_option
+from kiosko_platform.cli.printing import print_table, say
+
+if TYPE_CHECKING:
+    import duckdb
+
+_TABLE_ROWS = 1000
+
+
+@click.command()
+@click.argument("sql")
+@click.option("--role", required=True, help="A role of contracts/policy.yaml.")
+@click.option("--format", "style", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+@project_option
+def query(sql: str, role: str, style: str, root: Path) -> None:
+    """Run one DuckDB SELECT on a role's tables.
+
+    \b
+    Example:
+      kiosko query --role analyst "select day, sum(revenue) as revenue from daily_sales group by day order by day"
+    """
+    from kiosko_platform.governance.query import query_as
+    from kiosko_platform.governance.serving import blocked_parts
+    from kiosko_platform.governance.views import plan_views
+    from kiosko_platform.warehouse.store import open_store
+
+    store = open_store(root)
+    with query_as(store, role, sql) as result:
+        {"table": _print_rows, "csv": _print_csv, "json": _print_json}[style](result)
+    for view in plan_views(store).values():
+        if view.role == role and (parts := blocked_parts(store, view)):
+            say(f"A control keeps {', '.join(parts)} out of {view.table.name}. See: kiosko status", err=True)
+
+
+def _as_text(result: "duckdb.DuckDBPyRelation") -> "duckdb.DuckDBPyRelation":
+    return result.project(", ".join(f"#{n + 1}::varchar as c{n}" for n in range(len(result.columns))))
+
+
+def _print_rows(result: "duckdb.DuckDBPyRelation") -> None:
+    rows = _as_text(result).limit(_TABLE_ROWS + 1).fetchall()
+    print_table(result.columns, rows[:_TABLE_ROWS])
+    if len(rows) > _TABLE_ROWS:
+        say(f"These are the first {_TABLE_ROWS:,} rows. For all of them, add --format csv.", err=True)
+
+
+def _print_csv(result: "duckdb.DuckDBPyRelation") -> None:
+    import polars as pl
+
+    from kiosko_platform.governance.spreadsheet import inert
+
+    names = [f"c{n}" for n in range(len(result.columns))]
+    cells = [inert(pl.col(name)).alias(name) for name in names]
+    header = pl.DataFrame([result.columns], schema=names, orient="row")
+    sys.stdout.write(header.select(cells).write_csv(include_header=False))
+    for batch in _as_text(result).to_arrow_reader(200_000):
+        sys.stdout.write(pl.DataFrame(batch).select(cells).write_csv(include_header=False))
+
+
+def _print_json(result: "duckdb.DuckDBPyRelation") -> None:
+    objects, opening = result.set_alias("__row").project("to_json(__row)::varchar"), "[\n"
+    for batch in objects.to_arrow_reader(100_000):
+        sys.stdout.write(opening + ",\n".join(batch.column(0).to_pylist()))
+        opening = ",\n"
+    sys.stdout.write("[]\n" if opening == "[\n" else "\n]\n")

@@ -1,0 +1,80 @@
+"""What a run prints, and its exit status."""
+
+from kiosko_platform.cli.printing import print_days, print_json, say
+from kiosko_platform.gate.verdict import Verdict, plural
+from kiosko_platform.operations.catching_up import Outcome, Request
+from kiosko_platform.operations.plan import missing_days
+from kiosko_platform.operations.status import RECENT_DAYS, governance_notes, missing_text
+from kiosko_platform.warehouse.days import is_due, is_retired, record_of, records
+from kiosko_platform.warehouse.incidents import incidents
+from kiosko_platform.warehouse.landing import survey_landing
+from kiosko_platform.warehouse.store import Store
+
+_EXPLAINED = 10
+
+
+def report_run(store: Store, request: Request, outcome: Outcome, as_json: bool) -> int:
+    verdicts = [record.verdict for part in outcome.judged if (record := record_of(store, *part))]
+    if as_json:
+        print_json([verdict.model_dump(mode="json") for verdict in verdicts])
+    elif verdicts:
+        print_days(verdicts)
+        _explain([verdict for verdict in verdicts if not verdict.passed])
+    else:
+        say("No delivery is new or out of date.")
+        if recent := [
+            r.verdict for name in store.project.contracts for r in list(records(store, name).values())[-RECENT_DAYS:]
+        ]:
+            print_days(recent)
+    problems = [*outcome.failures, *_lasting_problems(store, request, outcome)]
+    if lines := [*_notes(store, request), *governance_notes(store), *problems]:
+        say("\n" + "\n".join(lines), err=True)
+    return 1 if problems else 0
+
+
+def _explain(failed: list[Verdict]) -> None:
+    for verdict in failed[-_EXPLAINED:]:
+        say(
+            f"\n{verdict.dataset} {verdict.day or ''}".rstrip() + ("" if verdict.published else ", not published") + ":"
+        )
+        for result in verdict.failures:
+            say(f"  {result.check:13} {result.detail}")
+    if len(failed) > _EXPLAINED:
+        say(f"\n{plural(len(failed) - _EXPLAINED, 'earlier day')} failed checks too. See: kiosko status")
+
+
+def _lasting_problems(store: Store, request: Request, outcome: Outcome) -> list[str]:
+    """What keeps the exit status at 1 until someone resolves it."""
+    problems = [
+        f"A control fails on {i.dataset}. {i.summary}"
+        for i in incidents(store).open.values()
+        if i.kind == "failed control"
+    ]
+    for name in store.project.contracts:
+        judged, table = records(store, name), store.project.tables[name]
+        problems += [
+            f"The delivery of {name} {f'for {day} ' * bool(day)}is still {record.trouble}. See: kiosko status"
+            for day, record in judged.items()
+            if record.trouble in ("rejected", "unreadable")
+            and request.covers(day)
+            and (name, day) not in outcome.judged
+        ]
+        today = store.project.policy.schedule.today()
+        if table.daily and today in (request.days or ()) and today not in judged and is_due(store, table, today):
+            problems.append(f"{name} has no file for today, {today}, yet.")
+    return problems
+
+
+def _notes(store: Store, request: Request) -> list[str]:
+    landing, notes = survey_landing(store), []
+    for name, contract in store.project.contracts.items():
+        if contract.daily and request.days is None and (missing := missing_days(store, name, landing)):
+            notes.append(f"{name}: {missing_text(missing)}.")
+        if not contract.daily and not landing.deliveries[name] and not record_of(store, name, None):
+            notes.append(f"{name}: no file at data/landing/{contract.source.files}.")
+        if again := [day for day in landing.deliveries[name] if is_retired(store, name, day)]:
+            notes.append(
+                f"{name}: files of {plural(len(again), 'deleted day')} came again, and are not read: kiosko retention"
+            )
+    strays = [f"Not read: {name}, as {why}." for name, why in landing.strays.items()]
+    return notes + strays[:20] + [f"Not read: {plural(len(strays) - 20, 'more file')}."] * (len(strays) > 20)

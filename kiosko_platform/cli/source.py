@@ -1,0 +1,226 @@
+"""`kiosko source`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kiosko_platform.cli.options import json_option, project_option
+from kiosko_platform.cli.printing import plain, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from kiosko_platform.warehouse.store import Store
+
+_FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
+_CLASSES = ["public", "internal", "confidential", "restricted", "pii"]
+
+
+@click.group()
+def source() -> None:
+    """Bring in a source: draft, review, approve.
+
+    \b
+    Example:
+      kiosko source status
+    """
+
+
+@source.command()
+@click.argument("files", nargs=-1, type=_FILE, metavar="[FILE]...")
+@click.option("--name", help="The dataset's name. By default, the table's.")
+@click.option("--owner", help="Who answers for the data. By default, your account.")
+@click.option("--duckdb", "database", type=_FILE, help="Draft from a table of this DuckDB file.")
+@click.option("--table", help="That table.")
+@click.option("--encoding", help="The files' encoding, if it isn't UTF-8.")
+@click.option("--sheet", help="The Excel sheet to read.")
+@project_option
+def draft(
+    files: tuple[Path, ...],
+    name: str | None,
+    owner: str | None,
+    database: Path | None,
+    table: str | None,
+    encoding: str | None,
+    sheet: str | None,
+    root: Path,
+) -> None:
+    """Write a draft contract from sample files, or from a DuckDB table.
+
+    Files from outside data/landing are copied to data/landing/NAME.
+
+    \b
+    Examples:
+      kiosko source draft data/landing/returns/*.csv --name returns
+      kiosko source draft --duckdb shop.duckdb --table suppliers
+    """
+    from kiosko_platform.authoring.sources import draft_files, draft_table
+    from kiosko_platform.warehouse.access import current_account
+    from kiosko_platform.warehouse.store import open_store
+
+    store, owner, name = open_store(root), owner or current_account(), name or table
+    if name and database and table and not files:
+        path = draft_table(store, name, owner, database, table)
+    elif name and files and not (database or table):
+        reading = {key: value for key, value in (("encoding", encoding), ("sheet", sheet)) if value}
+        path = draft_files(store, name, owner, files, reading)
+    else:
+        raise click.UsageError("Give either files and --name, or --duckdb and --table.")
+    say(f"Wrote {store.label(path)}. Read its proposals, then: kiosko source review {name}")
+
+
+@source.command()
+@click.argument("name")
+@click.option("--set", "settings", multiple=True, metavar="COLUMN=CLASS", help=f"One of: {', '.join(_CLASSES)}.")
+@click.option("--scope", metavar="tenant=COLUMN", help="The column that says whose each row is. Also owner or space.")
+@click.option("--shared", is_flag=True, help="Roles limited to certain rows may see the whole table.")
+@project_option
+def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool, root: Path) -> None:
+    """Decide how sensitive each column is. With no option, it asks.
+
+    \b
+    Example:
+      kiosko source review customers --set customer_id=internal --set customer_email=pii
+    """
+    from kiosko_platform.authoring import sources
+    from kiosko_platform.governance.standing import standings
+    from kiosko_platform.warehouse.store import open_store
+
+    if (scope and shared) or any("=" not in pair for pair in (*settings, scope or "=")):
+        raise click.UsageError("Write --set COLUMN=CLASS, and either --scope tenant=COLUMN or --shared.")
+    store, decisions = (
+        open_store(root),
+        {column.strip(): word for column, _, word in (s.rpartition("=") for s in settings)},
+    )
+    if not (settings or scope or shared):
+        decisions, scope, shared = _ask(store, name)
+    top: dict[str, str | None] = {"shared": "true", "scope": None} if shared else {}
+    if scope:
+        dimension, _, column = scope.partition("=")
+        top = {
+            "scope": json.dumps(store.project.contract(name).scope | {dimension: column}, ensure_ascii=False),
+            "shared": None,
+        }
+    left = sources.review(store, name, decisions, top)
+    standing = standings(open_store(root)).tables[name]
+    if left:
+        say(f"{name} has these left to decide: {', '.join(left)}. Use --set COLUMN=CLASS, --scope or --shared.")
+    elif standing.closed:
+        say(f"{name} is reviewed, and is served once an approver runs: kiosko source approve {name}")
+    else:
+        say(f"{name} is reviewed. The next run serves it to the roles that contracts/policy.yaml grants it to.")
+    if standing.pending:
+        say(f"Lowering {', '.join(standing.pending)} waits for: kiosko source approve {name} --lowering")
+
+
+def _ask(store: "Store", name: str) -> tuple[dict[str, str], str | None, bool]:
+    from kiosko_platform.governance.standing import SCOPE, left_to_review
+
+    contract, decisions = store.project.contract(name), {}
+    left = left_to_review(store.project, contract)
+    # A draft's proposals of what is personal are put to a person too, where one is there to ask.
+    proposed = [c.name for c in contract.columns if c.pii and contract.status == "draft" and sys.stdin.isatty()]
+    for column in (column for column in contract.columns if column.name in (*left, *proposed)):
+        question = plain(f"{column.name} ({column.type})")
+        decisions[column.name] = click.prompt(
+            question, "pii" if column.pii else None, type=click.Choice(_CLASSES), err=True
+        )
+    if SCOPE not in left:
+        return decisions, None, False
+    choices = click.Choice(["shared", *contract.by_name])
+    answer = click.prompt("Which column says whose each row is", type=choices, err=True)
+    dimension = next(iter(next(role.rows for role in store.project.policy.roles.values() if role.rows)))
+    return decisions, None if answer == "shared" else f"{dimension}={answer}", answer == "shared"
+
+
+@source.command()
+@click.argument("name", required=False)
+@click.argument("columns", nargs=-1, metavar="[COLUMN]...")
+@click.option("--lowering", is_flag=True, help="Approve the pending lowerings of these columns, or of all.")
+@click.option("--policy", is_flag=True, help="Approve the policy's pending changes.")
+@project_option
+def approve(name: str | None, columns: tuple[str, ...], lowering: bool, policy: bool, root: Path) -> None:
+    """Approve a source, a lower protection, or a change of the policy.
+
+    \b
+    Examples:
+      kiosko source approve customers
+      kiosko source approve customers --lowering
+      kiosko source approve --policy
+    """
+    from kiosko_platform.governance import review
+    from kiosko_platform.warehouse.store import open_store
+
+    if policy == bool(name) or (columns and not lowering) or (policy and lowering):
+        raise click.UsageError("Give NAME, NAME --lowering [COLUMN]..., or --policy.")
+    store = open_store(root)
+    if not name:
+        approved = review.approve_policy(store)
+    elif lowering:
+        approved = [
+            f"{name}.{column}: {change}" for column, change in review.approve_lowering(store, name, columns).items()
+        ]
+    else:
+        review.approve_source(store, name)
+        approved = [name]
+    say(
+        "\n".join([*(f"Approved {what}" for what in approved), "It takes effect on the next run."])
+        if approved
+        else "Nothing is pending."
+    )
+
+
+@source.command()
+@json_option
+@project_option
+def status(as_json: bool, root: Path) -> None:
+    """Show each source's state, and what is pending.
+
+    \b
+    Example:
+      kiosko source status
+    """
+    from kiosko_platform.operations.status import governance_notes, source_status
+    from kiosko_platform.warehouse.store import open_store
+
+    store = open_store(root)
+    state = source_status(store)
+    if as_json:
+        print_json(state)
+        return
+    rows = [
+        (
+            table["name"],
+            table["state"] or "model",
+            "yes" if table["served"] else "no",
+            ", ".join(table["undecided"]),
+            "\n".join(f"{column}: {change}" for column, change in table["pending"].items()),
+        )
+        for table in (*state["sources"], *(model for model in state["models"] if model["pending"]))
+    ]
+    print_table(["source", "state", "served", "undecided", "pending"], rows)
+    if notes := governance_notes(store):
+        say("\n" + "\n".join(notes))
+
+
+@source.command()
+@click.argument("name")
+@click.argument("file", type=_FILE)
+@project_option
+def fingerprint(name: str, file: Path, root: Path) -> None:
+    """Print the fingerprint of a file's columns, for its manifest.
+
+    \b
+    Example:
+      kiosko source fingerprint customers data/landing/customers.csv
+    """
+    from kiosko_platform.contracts.project import load_project
+    from kiosko_platform.errors import UnreadableError
+    from kiosko_platform.gate.formats.opening import header_of
+    from kiosko_platform.governance import producer
+
+    try:
+        say(producer.fingerprint(header_of(file, load_project(root).contract(name))))
+    except UnreadableError as error:
+        raise UnreadableError(f"{file.name} {error}") from None

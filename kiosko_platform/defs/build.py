@@ -1,0 +1,43 @@
+"""A project as Dagster definitions."""
+
+from pathlib import Path
+
+import dagster as dg
+from dagster_duckdb import DuckDBResource
+
+from kiosko_platform.contracts.tables import DUCKDB_OFFLINE
+from kiosko_platform.defs.automation import alerts_sensor, arrivals_sensor, daily_schedule
+from kiosko_platform.defs.governance_assets import governance_assets
+from kiosko_platform.defs.io_manager import WarehouseIOManager
+from kiosko_platform.defs.listing import extension_assets
+from kiosko_platform.defs.selection import DAILY_JOB, REFRESH_JOB
+from kiosko_platform.defs.specs import table_specs
+from kiosko_platform.defs.table_assets import table_assets
+from kiosko_platform.warehouse.store import open_store
+
+
+def build_definitions(project: str | Path = ".", *, pictures: bool = True) -> dg.Definitions:
+    """The assets, checks, jobs, schedule and sensors of the project in this folder.
+
+    `pictures=False` leaves out the lineage pictures, which only the UI shows.
+    """
+    store = open_store(project)
+    root = store.project.root
+    assets = [*table_assets(store, table_specs(store, pictures)), *governance_assets(store), *extension_assets(store)]
+    specs = [spec for asset in assets for spec in asset.specs]
+    undated = [spec.key for spec in specs if not spec.partitions_def]
+    daily = dg.define_asset_job(DAILY_JOB, description="One day of everything.")
+    refresh = dg.define_asset_job(REFRESH_JOB, undated, description="Everything that isn't made day by day.")
+    return dg.Definitions(
+        assets=assets,
+        jobs=[daily, refresh],
+        schedules=[daily_schedule(store, daily, partitioned=len(undated) < len(specs))],
+        sensors=[arrivals_sensor(root, [daily, refresh], specs), alerts_sensor(root)],
+        resources={
+            "io_manager": WarehouseIOManager(base_dir=str(store.path("tables")), data_dir=str(store.disk.data)),
+            # In memory: Parquet files are the truth, and a shared database file would admit one writer only.
+            "duckdb": DuckDBResource(database=":memory:", connection_config=DUCKDB_OFFLINE),
+        },
+        # Starting a process for each step would take far longer than the steps do.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,148 @@
+"""The assets that cover the whole project: the policy, retention, the controls, the evidence and the catalog."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any, cast
+
+import dagster as dg
+import polars as pl
+from dagster_shared.check import CheckError
+
+from kiosko_platform.defs import markdown
+from kiosko_platform.defs.listing import listing
+from kiosko_platform.defs.specs import key_of, owners
+from kiosko_platform.defs.steps import Context, guarded, step_asset
+from kiosko_platform.governance import controls
+from kiosko_platform.governance.admission import compare, unheard
+from kiosko_platform.governance.catalog import Listing, write_catalog
+from kiosko_platform.governance.derived import drop_abandoned_models
+from kiosko_platform.governance.erasure import finish_erasures
+from kiosko_platform.governance.evidence import CHART, write_bundle
+from kiosko_platform.governance.retention import delete, due_for_deletion
+from kiosko_platform.governance.review import reconcile
+from kiosko_platform.governance.serving import serve_all
+from kiosko_platform.governance.site import write_site
+from kiosko_platform.governance.views import plan_views
+from kiosko_platform.operations.plan import note_reported
+from kiosko_platform.operations.status import governance_notes, source_status
+from kiosko_platform.warehouse.duckdb_views import refresh_warehouse_database
+from kiosko_platform.warehouse.store import Store
+
+
+def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
+    root, owner = store.project.root, store.project.policy.owner
+    shared: dict[str, Any] = {"group_name": "governance", "owners": owners(owner)}
+    views = [key_of(name) for name in ("access_policy", *plan_views(store))]
+
+    def spec(name: str, description: str, deps: list[Any]) -> dg.AssetSpec:
+        return dg.AssetSpec(name, description=description, deps=deps, **shared)
+
+    about = "Applies the policy and today's protection to all stored days. It waits on no delivery."
+    yield step_asset(root, spec("access_policy", about, []), "publisher", _access_policy)
+    about = "Deletes what has expired, where the contract asks for that."
+    yield step_asset(root, spec("retention", about, []), "custodian", _retention)
+    about = "data/catalog.yaml: every table, its columns, their sources and who sees them."
+    yield step_asset(root, spec("catalog", about, views), "publisher", _catalog)
+
+    checks = [
+        dg.AssetCheckSpec(
+            name,
+            asset="control_results",
+            description=f"{control.statement} On failure: {control.response}.",
+            metadata={"owner": owner, "response": control.response},
+        )
+        for name, control in controls.CONTROLS.items()
+    ]
+
+    @dg.asset(deps=[*views, "retention"], check_specs=checks, dagster_type=pl.DataFrame, **shared)
+    def control_results(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        """Each control's finding on each resource."""
+        found = guarded(context, root, "publisher", None, lambda store: _evaluate(context, store))
+        yield dg.Output(found)
+        yield from _control_checks(found, owner)
+
+    @dg.asset(**shared)
+    def evidence(context: dg.AssetExecutionContext, control_results: pl.DataFrame) -> dg.MaterializeResult:
+        """data/evidence: control results, audit events, lineage and their summary."""
+        return guarded(context, root, "publisher", None, lambda store: _evidence(context, store, control_results))
+
+    @dg.asset(deps=["catalog", "evidence"], **shared)
+    def catalog_page(context: dg.AssetExecutionContext, control_results: pl.DataFrame) -> dg.MaterializeResult:
+        """data/site/index.html: the catalog as one page, for people without this UI."""
+        return guarded(context, root, "publisher", None, lambda store: _page(context, store, control_results))
+
+    yield from cast(list[dg.AssetsDefinition], [control_results, evidence, catalog_page])
+
+
+def _listing(context: Context, store: Store) -> Listing:
+    """With every asset that is loaded beside Kiosko's, however it was added."""
+    try:
+        graph = context.repository_def.asset_graph
+    except CheckError:  # The job runs in process, outside any repository.
+        graph = context.job_def.asset_layer.asset_graph
+    return listing(store, [node.to_asset_spec() for node in graph.asset_nodes])
+
+
+def _written(path: Path, **metadata: Any) -> dg.MaterializeResult:
+    return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), **metadata})
+
+
+def _access_policy(context: Context, store: Store, _: date | None) -> list[Any]:
+    reconcile(store)
+    for contract, record in unheard(extractor := store.acting_as("extractor")):
+        compare(extractor, contract, record, newest=True)
+    serve_all(store)
+    drop_abandoned_models(store.acting_as("transformer"))
+    write_catalog(store, _listing(context, store))  # Also here, as a rejected delivery skips the catalog's own step.
+    status, notes = source_status(store), governance_notes(store)
+    rows = [(s["name"], s["state"], ", ".join(s["undecided"]), ", ".join(s["pending"])) for s in status["sources"]]
+    metadata = {"sources": markdown.table(["source", "state", "undecided", "pending"], rows)}
+    metadata |= {"needs attention": markdown.table(["what"], [(note,) for note in notes])} if notes else {}
+    return [dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(store.project.version))]
+
+
+def _retention(_context: Context, store: Store, _: date | None) -> list[Any]:
+    finish_erasures(store)
+    delete(store, items := due_for_deletion(store, datetime.now(UTC)))
+    return [dg.MaterializeResult(metadata={"deleted": len(items)})]
+
+
+def _catalog(context: Context, store: Store, _: date | None) -> list[Any]:
+    entries = write_catalog(store, _listing(context, store))
+    refresh_warehouse_database(store)
+    counts = {name: sum(entry[f"n_{name}"] for entry in entries) for name in ("columns", "pii_columns")}
+    return [_written(store.path("reports", "catalog.yaml"), tables=len(entries), **counts)]
+
+
+def _evaluate(context: Context, store: Store) -> pl.DataFrame:
+    found = controls.evaluate(controls.Scene(store, _listing(context, store), datetime.now(UTC), thorough=False))
+    controls.report_findings(store, found)
+    return found
+
+
+def _control_checks(found: pl.DataFrame, owner: str) -> Iterator[dg.AssetCheckResult]:
+    for name, control in controls.CONTROLS.items():
+        if (own := found.filter(control=name)).height:
+            failed = own.filter(status="FAIL").height
+            shown = own.sort("status", maintain_order=True).head(50).select("resource", "status", "evidence")
+            facts: dict[str, Any] = {
+                "owner": owner,
+                "response": control.response,
+                "resources": own.height,
+                "failed": failed,
+            }
+            evidence = markdown.table(shown.columns, shown.rows())
+            yield dg.AssetCheckResult(check_name=name, passed=not failed, metadata=facts | {"evidence": evidence})
+
+
+def _evidence(context: Context, store: Store, found: pl.DataFrame) -> dg.MaterializeResult:
+    out = store.target("reports", "evidence")
+    summary = write_bundle(store, _listing(context, store), found, datetime.now(UTC), out)
+    chart = markdown.picture("Control status by domain", (out / CHART).read_bytes())
+    return _written(out, chart=chart, **{name: summary[name] for name in ("passed", "excepted", "failed")})
+
+
+def _page(context: Context, store: Store, found: pl.DataFrame) -> dg.MaterializeResult:
+    with note_reported(store):
+        return _written(write_site(store, _listing(context, store), found))

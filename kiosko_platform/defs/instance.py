@@ -1,0 +1,66 @@
+"""The project's Dagster instance, and what is running on it."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import dagster as dg
+from filelock import Timeout
+
+from kiosko_platform.warehouse.disk import private_folder
+from kiosko_platform.warehouse.store import Store
+
+COMMAND_TAG = "kiosko/command"
+_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_SETTINGS = """\
+telemetry: {enabled: false}
+# Libraries may print the values that they fail on, so no step's output is kept.
+compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: NoOpComputeLogManager}
+concurrency: {runs: {max_concurrent_runs: 2}}
+nux: {enabled: false}
+"""
+
+
+def dagster_home(store: Store) -> Path:
+    """`DAGSTER_HOME` if it is set, else `data/dagster`. Settings that are there already are left alone."""
+    store.disk.data.mkdir(exist_ok=True)
+    home = private_folder(Path(os.environ.get("DAGSTER_HOME") or store.disk.data / "dagster").resolve())
+    if not (home / "dagster.yaml").exists():
+        (home / ".dagster.yaml").write_text(_SETTINGS)
+        (home / ".dagster.yaml").replace(home / "dagster.yaml")
+    return home
+
+
+def open_instance(store: Store) -> dg.DagsterInstance:
+    with store.disk.lock("dagster"):  # Two processes must not create its tables at once.
+        return dg.DagsterInstance.from_config(str(dagster_home(store)))
+
+
+def command_is_running(store: Store) -> bool:
+    """Whether any `kiosko run` is at work. Each holds a lock of its own for as long as it lives."""
+    return any(_is_held(store, path.name) for path in (store.disk.work / "locks").glob("command-*"))
+
+
+def _is_held(store: Store, name: str) -> bool:
+    lock = store.disk.lock(name)
+    try:
+        if lock.is_locked:
+            return True
+        with lock.acquire(timeout=0):
+            Path(lock.lock_file).unlink(missing_ok=True)
+            return False
+    except Timeout:
+        return True
+
+
+def has_unfinished_runs(instance: dg.DagsterInstance, tags: dict[str, str] | None = None) -> bool:
+    # A run whose process was killed stays "started" for ever, and must not stop the sensors for ever.
+    recent = dg.RunsFilter(statuses=_UNFINISHED, tags=tags, updated_after=datetime.now(UTC) - timedelta(hours=2))
+    return instance.get_runs_count(recent) > 0
+
+
+def close_abandoned_runs(store: Store, instance: dg.DagsterInstance) -> None:
+    """Mark as failed the runs of a command that was killed, which would hold a place in the queue."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+        if (command := run.tags.get(COMMAND_TAG)) and not _is_held(store, command):
+            instance.report_run_failed(run, "The command that started this run was ended.")

@@ -1,0 +1,184 @@
+"""The asset specs of a project's tables: owners, groups, column schemas and column lineage."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import dagster as dg
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.sql_lineage import Ref
+from kiosko_platform.contracts.tables import Table, quarantine_name, raw_name
+from kiosko_platform.defs import markdown
+from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.rules import is_required, value_rules
+from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
+from kiosko_platform.governance.catalog import Kind
+from kiosko_platform.governance.pictures import lineage_picture
+from kiosko_platform.governance.shields import Shield
+from kiosko_platform.governance.standing import Standing, standings
+from kiosko_platform.governance.views import View, plan_views
+from kiosko_platform.operations.plan import first_day
+from kiosko_platform.warehouse.store import Store
+
+KIND, OWNER = "kiosko/kind", "owner"
+_QUARANTINE_COLUMNS = {
+    FILE: ("string", "The delivered file."),
+    LINE: ("integer", "Where the record starts."),
+    FAILED_CHECKS: ("list", "The checks that the row failed."),
+    REASONS: ("list", "Why."),
+}
+
+
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    type: str
+    description: str | None
+    sources: Sequence[Ref]
+    shield: Shield
+    constraints: dg.TableColumnConstraints | None = None
+    masked: bool = False
+
+
+def key_of(name: str) -> dg.AssetKey:
+    return dg.AssetKey(name.split("/"))
+
+
+def daily_partitions(store: Store) -> dg.DailyPartitionsDefinition:
+    """One definition for the whole project, as a job can't mix start days or time zones. It includes today."""
+    zone = store.project.policy.schedule.timezone
+    return dg.DailyPartitionsDefinition(start_date=str(first_day(store)), timezone=zone, end_offset=1)
+
+
+def owners(owner: str | None) -> list[str]:
+    """Dagster takes only a full e-mail address or a team, so `data-engineering@kiosko` becomes a team."""
+    if not owner or re.fullmatch(r"\w[\w.%+-]*@[\w.-]+\.[A-Za-z]{2,7}", owner, re.ASCII):
+        return [owner] if owner else []
+    return [f"team:{owner.removeprefix('team:').partition('@')[0].strip() or owner}"]
+
+
+def table_specs(store: Store, pictures: bool = False) -> dict[str, dg.AssetSpec]:
+    now, days = standings(store).tables, daily_partitions(store)
+    specs = []
+    for name, table in store.project.tables.items():
+        made = _dataset_specs(table, table.contract, now[name]) if table.contract else [_model_spec(table, now[name])]
+        specs += [
+            (spec.replace_attributes(partitions_def=days) if table.daily else spec, columns) for spec, columns in made
+        ]
+    specs += [_view_spec(view, now[view.table.name]) for view in plan_views(store).values()]
+    return {spec.key.to_user_string(): _with_columns(spec, columns, pictures) for spec, columns in specs}
+
+
+_Made = tuple[dg.AssetSpec, list[_Column]]
+
+
+def _spec(
+    name: str, kind: Kind, table: Table, group: str, deps: Iterable[str], about: str | None, **facts: str | None
+) -> dg.AssetSpec:
+    metadata = {OWNER: table.declared.owner, "declared in": table.path, **facts}
+    return dg.AssetSpec(
+        key_of(name),
+        deps=[key_of(dep) for dep in deps],
+        description=about and markdown.escaped(about),
+        group_name=group,
+        owners=owners(table.declared.owner),
+        kinds={"duckdb" if kind == "model" else "polars", "parquet"},
+        tags={KIND: kind},
+        code_version=table.code_version,
+        metadata={label: fact for label, fact in metadata.items() if fact},
+    )
+
+
+def _columns(table: Table, standing: Standing) -> list[_Column]:
+    return [_Column(c.name, c.type, c.description, c.sources, standing.shields[c.name]) for c in table.columns.values()]
+
+
+def _review(standing: Standing) -> dict[str, str | None]:
+    pending = "; ".join(f"{column}: {change}" for column, change in standing.pending.items())
+    return {
+        "review": standing.stage,
+        "pending approval": pending,
+        "not served": standing.closed,
+        "undecided": ", ".join(standing.undecided),
+    }
+
+
+def _dataset_specs(table: Table, contract: Contract, standing: Standing) -> Iterator[_Made]:
+    name, raw, columns = table.name, raw_name(table.name), _columns(table, standing)
+    source = contract.source.files or f"{contract.source.table} in {contract.source.duckdb}"
+    delivered = [replace(column, type="string", sources=()) for column in columns]
+    yield (
+        _spec(
+            raw,
+            "raw",
+            table,
+            "deliveries",
+            table.inputs,
+            f"Deliveries of {name}, judged against its contract.",
+            source=source,
+        ),
+        delivered,
+    )
+    typed = [replace(column, constraints=_constraints(contract, column.name)) for column in columns]
+    yield _spec(name, "dataset", table, "published", [raw], contract.description, **_review(standing)), typed
+    held = [replace(column, type="string") for column in columns]
+    whole = [Ref(raw, "*")]
+    held += [_Column(extra, *about, whole, Shield(None)) for extra, about in _QUARANTINE_COLUMNS.items()]
+    held.append(
+        _Column(RECORD, "string", "A malformed record's whole text.", [c.sources[0] for c in columns], Shield(None))
+    )
+    about = f"Rows of {name} that were held back, as delivered, with their reasons."
+    yield _spec(quarantine_name(name), "quarantine", table, "quarantine", [raw], about), held
+
+
+def _constraints(contract: Contract, name: str) -> dg.TableColumnConstraints:
+    column = contract.by_name[name]
+    other = [
+        f"fails if it {rule.reason.removeprefix(name).strip()}"
+        for rule in value_rules(column, contract.source.timezone)
+    ]
+    other += [f"references {column.references}"] * bool(column.references)
+    return dg.TableColumnConstraints(not is_required(column, contract), (name,) in contract.keys, other)
+
+
+def _model_spec(table: Table, standing: Standing) -> _Made:
+    spec = _spec(table.name, "model", table, "models", table.inputs, table.declared.description, **_review(standing))
+    return spec, _columns(table, standing)
+
+
+def _view_spec(view: View, standing: Standing) -> _Made:
+    table = view.table
+    facts = {"not served": view.closed, "withheld": ", ".join(view.withheld), "rows limited by": ", ".join(view.rows)}
+    about = f"What the role {view.role} sees of {table.name}, on all stored days."
+    spec = _spec(view.name, "view", table, f"role_{view.role}", [table.name, "access_policy"], about, **facts)
+    columns = [
+        replace(c, type="string" if shown.mask else c.type, sources=[Ref(table.name, c.name)], masked=bool(shown.masks))
+        for c in _columns(table, standing)
+        if not view.closed and (shown := view.columns.get(c.name))
+    ]
+    return spec.replace_attributes(code_version=digest(view.columns, view.rows)), columns
+
+
+def _with_columns(spec: dg.AssetSpec, columns: list[_Column], pictures: bool) -> dg.AssetSpec:
+    described, lineage, notes = [], {}, {}
+    for column in columns:
+        protection = column.shield.protection
+        tags: dict[str, str] = {"classification": protection.classification} if protection else {}
+        tags |= {"pii": "masked" if column.masked else "true"} if column.shield.pii else {}
+        origin = f"From {', '.join(map(str, column.sources))}." if column.sources else None
+        text = markdown.escaped(" ".join(filter(None, [column.description, origin])))
+        described.append(dg.TableColumn(column.name, column.type, text or None, column.constraints, tags))
+        if column.sources:
+            lineage[column.name] = [dg.TableColumnDep(key_of(ref.table), ref.column) for ref in column.sources]
+        if column.shield.pii:
+            notes[column.name] = "masked" if column.masked else "personal"
+    metadata: dict[str, object] = {
+        "dagster/column_schema": dg.TableSchema(described),
+        "dagster/column_lineage": dg.TableColumnLineage(lineage),
+    }
+    if pictures and columns:
+        png = lineage_picture(spec.key.to_user_string(), {column.name: column.sources for column in columns}, notes)
+        metadata["column lineage"] = markdown.picture("Column lineage", png)
+    return spec.merge_attributes(metadata=metadata)

@@ -1,0 +1,68 @@
+"""What every step shares: a fresh look at the project, its own identity, and failures that leak nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from kiosko_platform.errors import KioskoError, safe_message
+from kiosko_platform.operations.alerts import send_alerts
+from kiosko_platform.warehouse.access import Identity
+from kiosko_platform.warehouse.incidents import about, report
+from kiosko_platform.warehouse.store import Store, open_store, part_name
+
+AS_OF_TAG, REJUDGE_TAG, BATCH_TAG, BACKFILL_TAG = "kiosko/as_of", "kiosko/rejudge", "kiosko/batch", "dagster/backfill"
+
+Context = dg.AssetExecutionContext
+Body = Callable[[Context, Store, date | None], Sequence[Any]]
+
+
+class RefusedError(KioskoError):
+    """The delivery fails its run. That is an incident already, so the run's failure isn't another."""
+
+
+def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, **options: Any) -> dg.AssetsDefinition:
+    """An asset whose body is given the store and its day, and returns its results. The last may be a `RefusedError`."""
+
+    @dg.multi_asset(specs=[spec], name=f"make_{spec.key.to_python_identifier()}", **options)
+    def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        day = _day_of(context) if spec.partitions_def else None
+        for result in guarded(context, root, identity, day, lambda store: body(context, store, day)):
+            if isinstance(result, RefusedError):
+                raise dg.Failure(str(result), allow_retries=False)
+            yield result
+
+    return compute
+
+
+def _day_of(context: Context) -> date:
+    if not context.has_partition_key:
+        raise dg.Failure("This asset is made one day at a time. Use Materialize, and pick a day.", allow_retries=False)
+    return date.fromisoformat(context.partition_key)
+
+
+def guarded(context: Context, root: Path, identity: Identity, day: date | None, work: Callable[[Store], Any]) -> Any:
+    """Dagster stores an error's whole chain, and libraries quote values in theirs. So only a safe message is raised."""
+    tags, name = context.run.tags, context.asset_key.to_user_string()
+    key, store = f"run:{name}/{part_name(day)}", None
+    try:
+        store = open_store(root, identity, context.run.run_id, tags.get(BACKFILL_TAG) or tags.get(BATCH_TAG))
+        result = work(store)
+        report(store, key, None)
+        return result
+    except BaseException as error:
+        if isinstance(error, dg.DagsterExecutionInterruptedError | KeyboardInterrupt | SystemExit):
+            raise
+        message = safe_message(error)
+        with suppress(OSError, KioskoError):
+            if store:
+                table = name if name in store.project.tables else name.removeprefix("raw_")
+                report(store, key, about(store, "failed run", table, day, message))
+    finally:
+        with suppress(OSError, KioskoError):
+            if store and not store.batch:
+                send_alerts(store, finished=lambda _: False, retry=False)
+    raise dg.Failure(message)

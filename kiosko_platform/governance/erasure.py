@@ -1,0 +1,199 @@
+"""Erasure: removing one person's rows from every place that Kiosko keeps or reads them."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.contracts.declared import header_key
+from kiosko_platform.errors import DeniedError, KioskoError, UnreadableError, suggest
+from kiosko_platform.gate.formats.chunks import RECORD
+from kiosko_platform.gate.formats.opening import format_of
+from kiosko_platform.gate.values import read_values
+from kiosko_platform.governance.admission import admit
+from kiosko_platform.governance.derived import derived_is_current, rederive
+from kiosko_platform.governance.person import (
+    Found,
+    count_in,
+    delivered,
+    in_correction,
+    in_quarantine,
+    referring,
+    search,
+)
+from kiosko_platform.governance.serving import is_current
+from kiosko_platform.governance.views import plan_views
+from kiosko_platform.warehouse.access import current_account
+from kiosko_platform.warehouse.arrivals import arrivals, known_arrival, save_arrivals
+from kiosko_platform.warehouse.corrections import attached, corrections, save_corrections
+from kiosko_platform.warehouse.days import DayRecord, Edition, judged_path, record_of, records, save_record, store_part
+from kiosko_platform.warehouse.disk import sha256_of, signature
+from kiosko_platform.warehouse.ingest import clear_superseded
+from kiosko_platform.warehouse.intake import keep, raw_path
+from kiosko_platform.warehouse.publishing import publish, publish_quarantine
+from kiosko_platform.warehouse.scrubbing import scrub
+from kiosko_platform.warehouse.store import Store
+from kiosko_platform.warehouse.surroundings import version_of
+from kiosko_platform.warehouse.tables import scan
+from kiosko_platform.warehouse.tombstones import Finder, Tombstone, erasure_key, tombstones
+
+
+@dataclass(frozen=True)
+class Erasure:
+    found: list[Found]
+    derived: list[str]
+    """The models and role views that are made again."""
+    referring: list[Found]
+    left: list[Found]
+    """What Kiosko couldn't rewrite."""
+
+
+def forget(store: Store, dataset: str, column: str, value: str, reason: str, apply: bool) -> Erasure:
+    contract = store.project.contract(dataset)
+    if column not in contract.by_name:
+        raise KioskoError(f'{dataset} has no column "{column}". {suggest(column, contract.by_name)}')
+    typed = read_values(pl.Series([value]), contract.by_name[column], contract.source.timezone)
+    if typed.null_count():
+        raise KioskoError(f"The value is empty, or not of the type {contract.by_name[column].type}.")
+    if contract.retention and (hold := contract.retention.legal_hold):
+        store.audit("forget", dataset, "legal_hold", "denied")
+        raise DeniedError(f"{dataset} is under a legal hold ({hold.reason}), so nothing is erased. Ask {hold.owner}.")
+    key = erasure_key(store, create=apply)
+    token = typed.to_frame().select(Finder(contract, key, []).token(pl.first())).item()
+    reason = re.sub(re.escape(value.strip()), "[the person]", reason, flags=re.IGNORECASE)
+    stone = Tombstone(
+        column=header_key(column), token=token, who=current_account(), time=datetime.now(UTC), reason=reason
+    )
+    finder = Finder(contract, key, [stone])
+    found, others = search(store, finder), list(referring(store, finder))
+    models = [table.name for table in store.project.derived_from(dataset)]
+    views = [view for view in plan_views(store).values() if view.table.name in (dataset, *models)]
+    left = [place for place in found if place.note]
+    if apply:
+        with store.disk.lock(dataset):
+            store.save(str, column, "records", "erasing", f"{dataset}.json")
+            if not any((known.column, known.token) == (stone.column, token) for known in tombstones(store, dataset)):
+                store.save(
+                    list[Tombstone], [*tombstones(store, dataset), stone], "records", "tombstones", f"{dataset}.json"
+                )
+        finish_erasures(store)
+        left = [
+            Found(place.place, place.rows, place.note or "couldn't be rewritten") for place in search(store, finder)
+        ]
+        if not derived_is_current(store, dataset) or not all(
+            is_current(store, plan_views(store)[v.name]) for v in views
+        ):
+            left.append(Found("derived tables", None, "are out of date: run kiosko run, and then this again"))
+        store.audit("verify_erasure", dataset, "erasure", "failure" if left else "success", places_left=len(left))
+    if contract.source.duckdb:
+        left.append(Found(contract.source.duckdb, None, "is never written to: delete the rows there"))
+    return Erasure(found, [*models, *(view.name for view in views)], others, left)
+
+
+def unfinished_erasures(store: Store) -> list[str]:
+    return [
+        path.stem for path in store.path("records", "erasing").glob("*.json") if path.stem in store.project.contracts
+    ]
+
+
+def finish_erasures(store: Store) -> None:
+    """Every step can be repeated, so this also completes an erasure that was cut short."""
+    for dataset in unfinished_erasures(store):
+        with store.disk.lock(dataset):
+            stones = tombstones(store, dataset)
+            finder = Finder(store.project.contract(dataset), erasure_key(store), stones)
+            for day in (days := list(records(store, dataset))):
+                _erase_from_inputs(store, finder, day)
+            for name, path, day in delivered(store, finder):
+                with suppress(UnreadableError, PermissionError):  # The search afterwards names these.
+                    _erase_from_delivery(store, finder, name, path, day)
+            for day in days:
+                _erase_from_warehouse(store, finder, day)
+        rederive(store, dataset)
+        store.disk.sweep()
+        with store.disk.lock(dataset):
+            store.audit("forget", dataset, "erasure", people=len(stones))
+            if tombstones(store, dataset) == stones:
+                store.target("records", "erasing", f"{dataset}.json").unlink(missing_ok=True)
+
+
+def _erase_from_inputs(store: Store, finder: Finder, day: date | None) -> None:
+    """The stored copies and the corrections. A record goes too if it was corrected to be the person's."""
+    contract, dataset = finder.contract, finder.contract.dataset
+    stored = corrections(store, dataset, day)
+    own = [correction for correction in stored if in_correction(finder, correction)]
+    if record := record_of(store, dataset, day):
+        clear_superseded(store, contract, day, record)
+    for arrival in arrivals(store, dataset, day):
+        if (path := raw_path(store, contract, day, arrival.name, arrival.sha256)).exists():
+            lines = {*arrival.erased_lines, *attached(own, contract, arrival.name, arrival.sha256, path)}
+            keep(store, contract, day, arrival.model_copy(update={"erased_lines": sorted(lines)}), path, arrival.sha256)
+    if own:
+        erased = {(correction.sha256, correction.line) for correction in own}
+        save_corrections(store, dataset, day, [c for c in stored if (c.sha256, c.line) not in erased])
+
+
+def _erase_from_delivery(store: Store, finder: Finder, name: str, path: Path, day: date | None) -> None:
+    dataset, seen, path = finder.contract.dataset, signature(path), path.resolve()
+    arrival = known_arrival(store, dataset, day, name, store.disk.checksum(path) or "")
+    if format_of(path) == "excel" or not (spans := finder.spans_in(path, arrival.erased_lines if arrival else ())):
+        return
+    aside = path.with_name(f".erasing-{path.name}")
+    try:
+        aside.touch(0o600)
+        scrub(path, aside, spans, finder.contract)
+        shutil.copystat(path, aside)
+        with suppress(PermissionError):
+            os.chown(aside, path.stat().st_uid, path.stat().st_gid)
+        if arrival:
+            same = arrival.model_copy(update={"rewritten_as": [*arrival.rewritten_as, sha256_of(aside)]})
+            save_arrivals(store, dataset, day, [same])
+        if signature(path) == seen:
+            aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _erase_from_warehouse(store: Store, finder: Finder, day: date | None) -> None:
+    """Judging the day again would do, unless its delivery is rejected. So its stored rows are filtered first."""
+    contract, dataset = finder.contract, finder.contract.dataset
+    record = record_of(store, dataset, day)
+    assert record
+    filtered: DayRecord = record.model_copy(
+        update={
+            "latest": _without(store, finder, day, record.latest),
+            "standing": record.standing and _without(store, finder, day, record.standing),
+        }
+    )
+    save_record(store, dataset, day, filtered)
+    clear_superseded(store, contract, day, filtered)
+    if filtered.depends_on["own"] != version_of(store, contract, day, "own"):
+        with suppress(KioskoError):  # The next run reports what keeps the day from being judged.
+            admit(store.acting_as("extractor"), dataset, day)
+    publish(store, store.project.tables[dataset], day)
+    publish_quarantine(store, dataset, day)
+
+
+def _without(store: Store, finder: Finder, day: date | None, edition: Edition) -> Edition:
+    dataset = finder.contract.dataset
+
+    def stored(rows: pl.LazyFrame) -> str:
+        with store.disk.scratch() as folder:
+            rows.sink_parquet(folder / "new", compression="lz4")
+            return store_part(store, dataset, day, folder / "new")
+
+    update: dict[str, object] = {}
+    if count_in(finder, accepted := judged_path(store, dataset, day, edition.accepted)):
+        update |= {"accepted": stored(scan(accepted).filter(~finder.in_values())), "observed": {}}
+    held = scan(judged_path(store, dataset, day, edition.quarantine)).collect()
+    if (own := in_quarantine(finder, held)).any():
+        # The rows' lines stay, as they say which records were never published.
+        cells = [pl.when(~own).then(name).alias(name) for name in finder.contract.by_name if name in held.columns]
+        record = pl.when(own).then(pl.col(RECORD).str.replace_all("[^\r\n]", "")).otherwise(RECORD).alias(RECORD)
+        update |= {"quarantine": stored(held.with_columns(*cells, record).lazy()), "observed": {}}
+    return edition.model_copy(update=update)

@@ -1,0 +1,86 @@
+"""What has been reviewed, approved and held to. The audit log is its only source: each change is an event there."""
+
+from contextlib import suppress
+from typing import Any
+
+from kiosko_platform.contracts.contract import Dimension
+from kiosko_platform.contracts.protection import Protection
+from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.warehouse.audit import AuditLog, Event
+from kiosko_platform.warehouse.store import Outcome, Store
+
+POLICY = "policy.yaml"
+
+
+class TableState(Fact):
+    version: str = ""
+    source: str | None = None
+    held: dict[str, Protection] = {}
+    """The strictest protection that each column, or `COLUMN/PATH`, has had since a lowering was last approved."""
+    scope: dict[Dimension, str] = {}
+    lowered: dict[str, str] = {}
+    """For a model: the columns that are approved to be less protected than their sources, and for which query."""
+    reviewed: str | None = None
+    approved: str | None = None
+    """The scope and references that were reviewed, and approved."""
+    reopened: str | None = None
+    word: dict[str, Protection] = {}
+    """What the producer now says of each column."""
+    word_refused: list[str] = []
+    new_columns: list[str] = []
+    table_columns: dict[str, str] | None = None
+    """For a DuckDB source: its table's columns and types."""
+
+
+class PolicyState(Fact):
+    version: str
+    raw_pii: dict[str, bool]
+    """For every role that there has ever been."""
+    approvers: tuple[str, ...]
+    require_approval: bool
+
+
+class Ledger(Fact):
+    tables: dict[str, TableState] = {}
+    policy: PolicyState | None = None
+    revision: str = ""
+    offset: int = 0
+    seal: str = ""
+
+    def __hash__(self) -> int:
+        return hash(self.revision)
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, Ledger) and self.revision == other.revision
+
+
+def read_ledger(store: Store) -> Ledger:
+    """A saved copy spares reading the log from its start. Without one, the log gives the same."""
+    saved = store.load(Ledger, "records", "ledger.json") or Ledger()
+    tables, policy, revision, end, count = (
+        dict(saved.tables),
+        saved.policy,
+        saved.revision,
+        (saved.offset, saved.seal),
+        0,
+    )
+    for event, offset in AuditLog(store.disk).events(saved.offset, saved.seal):
+        end, count = (offset, event["seal"]), count + 1
+        if state := event["detail"].get("state"):
+            revision = event["seal"]
+            if event["resource"] == POLICY:
+                policy = PolicyState.model_validate(state)
+            else:
+                tables[event["resource"]] = TableState.model_validate(state)
+    ledger = Ledger(tables=tables, policy=policy, revision=revision, offset=end[0], seal=end[1])
+    if revision != saved.revision or count > 100:
+        with suppress(OSError):
+            store.save(Ledger, ledger, "records", "ledger.json")
+    return ledger
+
+
+def change(
+    store: Store, action: str, resource: str, state: TableState | PolicyState, outcome: Outcome = "success"
+) -> Event:
+    rule = store.project.tables[resource].path if resource in store.project.tables else "contracts/policy.yaml"
+    return store.event(action, resource, rule, outcome, state=state.model_dump(mode="json"))

@@ -1,0 +1,58 @@
+"""The producer's word: what a delivery's manifest says of its columns' sensitivity."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.declared import header_key
+from kiosko_platform.contracts.protection import CLASSES, Protection, Sensitivity
+from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.gate.arrival import manifest_path, read_manifest
+from kiosko_platform.governance.ledger import TableState
+from kiosko_platform.governance.review import raised
+from kiosko_platform.warehouse.access import account_name
+from kiosko_platform.warehouse.days import DayRecord, JudgedFile
+from kiosko_platform.warehouse.store import Store
+
+
+def fingerprint(header: Sequence[str]) -> str:
+    """SHA-256 of the header's names, in the file's order, joined by commas."""
+    return sha256(",".join(name for name in header if name).encode()).hexdigest()
+
+
+def sensitivity_named(word: str) -> Sensitivity:
+    if (word := word.strip().lower()) not in ("pii", *CLASSES):
+        raise KioskoError(f"A sensitivity is pii or one of {', '.join(CLASSES)}.")
+    return Sensitivity.model_validate({"pii": True} if word == "pii" else {"classification": word})
+
+
+def heard(store: Store, contract: Contract, record: DayRecord, state: TableState, newest: bool) -> TableState:
+    """The state once the day's manifests are taken in. Any day can tighten, and the newest says what holds now."""
+    word: dict[str, Protection] = {}
+    refused = []
+    for file in record.latest.files if contract.source.files else ():
+        try:
+            word = raised(word, _word_on(store, contract, file))
+        except KioskoError as error:
+            refused.append(str(error))
+    keyed = {key: word[name] for name in word for key in sorted(contract.by_name[name].header_keys)}
+    now = {"word": word, "word_refused": sorted(set(refused))} if newest else {}
+    return state.model_copy(update={"held": raised(state.held, keyed), **now})
+
+
+def _word_on(store: Store, contract: Contract, file: JudgedFile) -> dict[str, Protection]:
+    path = store.path("landing", file.name)
+    try:
+        manifest = read_manifest(path)
+    except UnreadableError:
+        raise KioskoError("the manifest can't be read") from None
+    if not manifest.sensitivity and not manifest.fingerprint:
+        return {}
+    if (writer := account_name(manifest_path(path).lstat().st_uid)) not in store.project.policy.trusted_writers:
+        raise KioskoError(f"the manifest's owner, {writer}, is not among the policy's trusted_writers")
+    if (manifest.fingerprint or "").removeprefix("sha256:").lower() != fingerprint(file.header):
+        raise KioskoError("the manifest's fingerprint doesn't fit the file's columns")
+    stated = {
+        contract.by_header.get(header_key(name)): sensitivity_named(text) for name, text in manifest.sensitivity.items()
+    }
+    return {name: said.protection for name, said in stated.items() if name and said.protection}

@@ -1,0 +1,72 @@
+"""A role's query. It can read that role's folder and nothing else, and write nothing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import duckdb
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
+
+from kiosko_platform.contracts.tables import DUCKDB_OFFLINE
+from kiosko_platform.errors import DeniedError, KioskoError, suggest
+from kiosko_platform.governance.role_folders import intruders, report_intruders
+from kiosko_platform.governance.serving import role_queries
+from kiosko_platform.governance.views import plan_views
+from kiosko_platform.warehouse.access import Conditions, current_account, refusal
+from kiosko_platform.warehouse.duckdb_views import confine, create_views
+from kiosko_platform.warehouse.store import Store
+
+
+@contextmanager
+def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
+    """The audit log gets the tables that were asked for, and never the query's text."""
+    policy, tables = store.project.policy, _project_tables_in(store, sql)
+    resource = f"serving/{role}" if role in policy.roles else "serving"
+
+    def deny(error: KioskoError, rule: str = f"role:{role}" if role in policy.roles else "least_privilege") -> NoReturn:
+        store.audit("query", resource, rule, "denied", tables=tables)
+        raise error from None
+
+    if role not in policy.roles:
+        deny(KioskoError(f'There is no role "{role}". {suggest(role, policy.roles)}'))
+    for asked in (resource, *(f"{resource}/{table}" for table in tables)):
+        if why := refusal(policy, f"role:{role}", "query", asked, Conditions(account=current_account())):
+            deny(DeniedError(f"Denied: {why}. Grants are in contracts/policy.yaml."))
+    if files := intruders(store, role):
+        report_intruders(store, role, files)
+        deny(
+            DeniedError(f"Denied: someone else than the publisher wrote in data/{resource}. Repair it: kiosko run"),
+            "publisher_only",
+        )
+    if not store.path("serving", role).exists():
+        raise KioskoError(f"Nothing is served to {role} yet. Publish it with: kiosko run")
+    queries = role_queries(store, role)
+    for view in (plan_views(store)[f"{role}/{table}"] for table in tables if table not in queries):
+        deny(
+            DeniedError(f"Denied: {view.name} isn't served: {view.closed or 'a control blocks it'}. See: kiosko status")
+        )
+    with store.disk.scratch() as spill, duckdb.connect(config=DUCKDB_OFFLINE) as connection:
+        confine(connection, [store.path("serving", role, table) for table in queries], policy.schedule.timezone, spill)
+        create_views(connection, queries)
+        try:
+            if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+                deny(DeniedError("Denied: a query is one SELECT, and changes nothing."))
+            result = connection.sql(sql)
+            store.audit("query", resource, f"role:{role}", tables=tables)
+            yield result
+        except duckdb.PermissionException:
+            deny(DeniedError(f"Denied: a query reads only the tables of {role}: {', '.join(queries)}."))
+        except duckdb.Error as error:
+            store.audit("query", resource, f"role:{role}", "failure", tables=tables)
+            raise KioskoError(str(error)) from None
+
+
+def _project_tables_in(store: Store, sql: str) -> list[str]:
+    names: set[str] = set()
+    with suppress(SqlglotError, RecursionError):
+        query = parse_one(sql, read="duckdb")
+        names = {t.name.lower() for t in query.find_all(exp.Table)} - {
+            cte.alias.lower() for cte in query.find_all(exp.CTE)
+        }
+    return [name for name in store.project.tables if name.lower() in names]

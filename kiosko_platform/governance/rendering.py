@@ -1,0 +1,66 @@
+"""One part of one role view as a file: filtered, masked, and searched for identifiers."""
+
+import shutil
+from functools import lru_cache, partial
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Column
+from kiosko_platform.gate.formats.parquet import as_text
+from kiosko_platform.gate.values import read_values
+from kiosko_platform.governance.identifiers import IDENTIFIER
+from kiosko_platform.governance.masks import is_custom, masked, masked_paths
+from kiosko_platform.governance.views import Shown, View
+from kiosko_platform.warehouse.tables import scan
+
+
+def render(view: View, source: Path, version: str, key: str, out: Path) -> str | None:
+    """Write the part, and return the first column in which an identifier was found, if any."""
+    rows = scan(source)
+    schema = rows.collect_schema()
+    columns = {name: shown for name, shown in view.columns.items() if name in schema}
+    if not view.rows and list(columns) == schema.names() and all(shown == Shown() for shown in columns.values()):
+        shutil.copyfile(source, out)  # Not a link: a role's files get permissions of their own.
+    else:
+        own = [_among(name, values, schema) for name, lists in view.rows.items() for values in lists]
+        served = [_served(name, shown, schema[name], key).alias(name) for name, shown in columns.items()]
+        rows.filter(True, *own).select(served).sink_parquet(out, compression="lz4")
+    if not view.scanned:
+        return None
+    for name, shown in columns.items():
+        if shown == Shown() and not _source_has_identifier(source, version, name):
+            continue
+        if (not shown.mask or is_custom(shown.mask)) and _has_identifier(out, name):
+            return name
+    return None
+
+
+def _among(name: str, values: tuple[str, ...], schema: pl.Schema) -> pl.Expr:
+    if name not in schema:
+        return pl.lit(False)
+    kind = "integer" if schema[name].is_integer() else "string"
+    wanted = read_values(pl.Series(values, dtype=pl.String), Column.model_validate({"name": name, "type": kind}))
+    return pl.col(name).cast(wanted.dtype).is_in(wanted.implode())
+
+
+def _served(name: str, shown: Shown, dtype: pl.DataType, key: str) -> pl.Expr:
+    if shown.paths:
+        return pl.col(name).map_batches(
+            partial(masked_paths, paths=shown.paths, key=key), pl.String, is_elementwise=True
+        )
+    return masked(as_text(pl.col(name), dtype), shown.mask, key) if shown.mask else pl.col(name)
+
+
+@lru_cache(maxsize=4096)
+def _source_has_identifier(source: Path, _version: str, name: str) -> bool:
+    """Several roles share one search of a column."""
+    return _has_identifier(source, name)
+
+
+def _has_identifier(path: Path, name: str) -> bool:
+    rows = scan(path)
+    dtype = rows.collect_schema()[name]
+    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
+        return False
+    return bool(rows.select(as_text(pl.col(name), dtype).str.contains(IDENTIFIER).any()).collect().item())

@@ -1,0 +1,117 @@
+"""The protection in force for each column: the strictest of what is declared, inherited and held to."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+
+from kiosko_platform.contracts.contract import Column
+from kiosko_platform.contracts.declared import digest, header_key
+from kiosko_platform.contracts.model import ModelColumn
+from kiosko_platform.contracts.protection import Keep, Protection
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE
+from kiosko_platform.contracts.tables import Table, TableColumn
+from kiosko_platform.governance.ledger import TableState
+
+_ORDINARY = Protection()
+
+
+@dataclass(frozen=True)
+class Shield:
+    protection: Protection | None
+    """None while nobody has decided, and then the column is served to nobody."""
+    paths: dict[str, Protection] = field(default_factory=dict)
+    """For a json column that is decided path by path. Other paths are withheld."""
+
+    @property
+    def pii(self) -> bool:
+        return bool(self.protection and self.protection.pii)
+
+    @property
+    def guarded(self) -> bool:
+        """Its values are kept out of details, alerts and listings."""
+        return not self.protection or bool(self.paths) or not _ORDINARY.covers(self.protection)
+
+    def __str__(self) -> str:
+        return "; ".join(f"{path}: {p}" for path, p in self.paths.items()) or str(self.protection or "undecided")
+
+
+def strictest(protections: Iterable[Protection | None]) -> Protection | None:
+    decided = [protection for protection in protections if protection]
+    return reduce(Protection.raised_to, decided) if decided else None
+
+
+def source_shield(column: Column, held: Mapping[str, Protection], word: Protection | None) -> Shield:
+    """A column is known by all of its header names, so renaming it or removing it for a while escapes nothing."""
+    whole = [column.protection, word, *(held.get(key) for key in column.header_keys)]
+    parts = dict(_held_paths(column, held)) if column.is_text else {}
+    paths = {
+        path: protection
+        for path, declared in column.paths.items()
+        if declared.protection
+        and (
+            protection := strictest(
+                [declared.protection, *whole, *(p for at, p in parts.items() if _overlap(at, path))]
+            )
+        )
+    }
+    if column.paths:
+        return Shield(strictest(paths.values()), paths)
+    if column.protection:
+        return Shield(strictest([*whole, *parts.values()]))
+    return Shield(None if column.is_text else strictest([_ORDINARY, *whole]))
+
+
+def _held_paths(column: Column, held: Mapping[str, Protection]) -> Iterator[tuple[str, Protection]]:
+    for key, protection in held.items():
+        name, slash, path = key.partition("/")
+        if slash and name in column.header_keys:
+            yield path, protection
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+
+
+def declared_protections(column: Column | ModelColumn) -> dict[str, Protection]:
+    """The column's entries for `TableState.held`."""
+    if isinstance(column, ModelColumn):
+        return {header_key(column.name): column.protection} if column.protection else {}
+    parts = {"": column.protection, **{f"/{path}": declared.protection for path, declared in column.paths.items()}}
+    return {
+        key + part: protection for key in sorted(column.header_keys) for part, protection in parts.items() if protection
+    }
+
+
+def inherited_shield(column: TableColumn, shields: Mapping[str, Mapping[str, Shield]]) -> Shield:
+    parents = [shields[ref.table][ref.column] for ref in column.sources if ref.column != WHOLE_TABLE]
+    if column.copied and parents and all(parent == parents[0] for parent in parents):
+        return parents[0]
+    if any(not parent.protection or parent.paths for parent in parents):
+        return Shield(None)
+    protection = strictest(parent.protection for parent in parents) or _ORDINARY
+    masks = {parent.protection.mask for parent in parents if parent.protection} - {None}
+    # The ends of a derived value, which such a mask would show, may be the middle of its source.
+    if masks - {"token", "redact"} and "redact" not in masks and (not column.copied or len(masks) > 1):
+        custom = any(not isinstance(mask, Keep) and mask != "token" for mask in masks)
+        protection = Protection(classification=protection.classification, mask="redact" if custom else "token")
+    return Shield(protection)
+
+
+def lowering_seal(table: Table, name: str, inherited: Shield) -> str:
+    """An approval holds for one query and one protection of its sources."""
+    return digest(table.code_version, table.columns[name].origin, str(inherited))
+
+
+def model_shields(
+    table: Table, name: str, declared: ModelColumn | None, inherited: Shield, state: TableState
+) -> tuple[Shield, Shield]:
+    """The shield in force, and the one that the model asks for."""
+    own, base = declared.protection if declared else None, inherited.protection
+    if own and base and declared and declared.pii is None and own.classification in ("confidential", "restricted"):
+        own = Protection(classification=own.classification, mask=own.mask or base.mask)
+    wanted = Shield(own) if own else inherited
+    approved = own and state.lowered.get(name) == lowering_seal(table, name, inherited)
+    floor = wanted if approved else inherited
+    above = [own, state.held.get(header_key(name))]
+    paths = {path: strictest([*above, protection]) or protection for path, protection in floor.paths.items()}
+    return Shield(floor.protection and strictest([*above, floor.protection]), paths), wanted

@@ -1,0 +1,125 @@
+"""What each role is to see of each table that it is granted. This decides, and `serving` writes."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from functools import lru_cache
+
+from kiosko_platform.contracts.policy import ControlName, Role
+from kiosko_platform.contracts.project import Project
+from kiosko_platform.contracts.protection import Mask
+from kiosko_platform.contracts.sql_scope import SHARED
+from kiosko_platform.contracts.tables import Table
+from kiosko_platform.governance.identifiers import is_denied_name
+from kiosko_platform.governance.masks import mask_version
+from kiosko_platform.governance.standing import Standing, Standings, standings
+from kiosko_platform.warehouse.access import Conditions, refusal
+from kiosko_platform.warehouse.store import Store
+
+
+@dataclass(frozen=True)
+class Shown:
+    """How a column is served."""
+
+    mask: Mask | None = None
+    paths: dict[str, Mask | None] = field(default_factory=dict)
+
+    @property
+    def masks(self) -> list[Mask]:
+        return [mask for mask in (self.mask, *self.paths.values()) if mask]
+
+    def __str__(self) -> str:
+        return "masked" if self.masks else "raw"
+
+
+@dataclass(eq=False)
+class View:
+    role: str
+    table: Table
+    scanned: bool
+    """Its text is searched for identifiers before it is published."""
+    columns: dict[str, Shown] = field(default_factory=dict)
+    withheld: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
+    """For each scope column, the lists of values that it must be in."""
+    closed: str | None = None
+    """Why nothing of it is served."""
+    control: ControlName | None = None
+    """The control that closed it, if one did."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}/{self.table.name}"
+
+
+def plan_views(store: Store) -> dict[str, View]:
+    return _plan(store.project, standings(store), Conditions(), store.project.policy.schedule.today())
+
+
+@lru_cache(maxsize=4)
+def _plan(project: Project, now: Standings, conditions: Conditions, today: date) -> dict[str, View]:
+    views = {}
+    for name, role in project.policy.roles.items():
+        raw = now.policy.raw_pii[name]
+        for table in (project.tables[granted] for granted in role.tables):
+            excepted = project.policy.excepts("no_direct_identifiers", f"{name}/{table.name}", today)
+            view = View(name, table, scanned=not raw and not excepted)
+            _choose_columns(view, role, now.tables[table.name], raw)
+            view.closed = (
+                refusal(project.policy, f"role:{name}", "query", f"serving/{view.name}", conditions)
+                or now.tables[table.name].closed
+                or _choose_rows(view, role, now.tables[table.name])
+                or (None if view.columns else "every granted column is withheld")
+            )
+            if not view.closed and (finding := _finding(view, project, today)):
+                view.control, view.closed = finding
+            views[view.name] = view
+    return views
+
+
+def _choose_columns(view: View, role: Role, standing: Standing, raw: bool) -> None:
+    grant = role.tables[view.table.name]
+    named = () if grant == "all" else grant
+    everything = grant == "all" or ("all" in named and "all" not in view.table.columns)
+    for name, shield in standing.shields.items():
+        if name not in named and not everything:
+            continue
+        parts = shield.paths or ({"": shield.protection} if shield.protection else {})
+        parts = {path: p for path, p in parts.items() if name in named or p.classification != "restricted"}
+        masks = {path: None if raw else protection.mask for path, protection in parts.items()}
+        if not parts:
+            why = "is restricted, and the role doesn't name it"
+            view.withheld[name] = (
+                why if shield.protection else "has no classification or pii yet, or derives from one without"
+            )
+        else:
+            view.columns[name] = Shown(paths=masks) if shield.paths else Shown(masks[""])
+
+
+def _choose_rows(view: View, role: Role, standing: Standing) -> str | None:
+    for dimension, values in role.rows.items():
+        columns = standing.tenancy[dimension]
+        if columns is None:
+            return f"the role is limited by {dimension}, and {view.table.name} is neither scoped by it nor shared"
+        if columns != SHARED:
+            view.rows.setdefault(min(columns), []).append(values)
+    return None
+
+
+def untraced_columns(table: Table) -> list[str]:
+    return [name for name, column in table.columns.items() if not column.sources]
+
+
+def _finding(view: View, project: Project, today: date) -> tuple[ControlName, str] | None:
+    table, excepts = view.table, project.policy.excepts
+    if not table.declared.owner and not excepts("table_has_owner", table.name, today):
+        return "table_has_owner", f"{table.name} has no owner"
+    if (untraced := untraced_columns(table)) and not excepts("column_has_lineage", table.name, today):
+        return "column_has_lineage", f"{table.name}.{untraced[0]} comes from no table"
+    for name, shown in view.columns.items():
+        if unknown := [mask for mask in shown.masks if not mask_version(mask, project.root)]:
+            return "no_direct_identifiers", f"the mask {unknown[0]} of {name} isn't registered in extensions.py"
+        raw_paths = [path.rpartition(".")[2] for path, mask in shown.paths.items() if not mask]
+        named = any(is_denied_name(part, "string") for part in raw_paths)
+        if view.scanned and (named or (shown == Shown() and is_denied_name(name, table.columns[name].type))):
+            return "no_direct_identifiers", f"{name} is named like an identifier, and isn't masked: mark it pii"
+    return None

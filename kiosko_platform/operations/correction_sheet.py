@@ -1,0 +1,169 @@
+"""The way back for quarantined rows: out to a sheet, and in again as corrections."""
+
+import tempfile
+from collections.abc import Iterator
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import NUMBERS, Column, Contract, Source
+from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD
+from kiosko_platform.gate.formats.opening import format_of, read_text
+from kiosko_platform.gate.inputs import ACTION
+from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
+from kiosko_platform.governance.spreadsheet import inert
+from kiosko_platform.operations.quarantine import ROW_ID, quarantined
+from kiosko_platform.warehouse.access import current_account
+from kiosko_platform.warehouse.corrections import (
+    Correction,
+    Decision,
+    corrections,
+    day_in_row_id,
+    line_in_row_id,
+    places_of,
+    row_id,
+    save_corrections,
+)
+from kiosko_platform.warehouse.days import record_of
+from kiosko_platform.warehouse.intake import raw_path
+from kiosko_platform.warehouse.store import Store, part_name
+
+
+def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
+    contract = store.project.contract(dataset)
+    if contract.daily != bool(day):
+        raise KioskoError(
+            f"{dataset} is daily. Say which day with --day."
+            if contract.daily
+            else f"{dataset} has no days. Leave out --day."
+        )
+    if out.suffix.lower() not in (".csv", ".xlsx") or out.resolve().is_relative_to(store.path("landing").resolve()):
+        raise KioskoError("--out must be a .csv or .xlsx file outside data/landing.")
+    held = quarantined(store, contract, day, record_of(store, dataset, day))
+    own = [
+        pl.lit(None, pl.String).alias(ACTION),
+        pl.col(REASONS).list.join("; "),
+        ROW_ID,
+        FILE,
+        pl.col(LINE).cast(pl.String),
+    ]
+    sheet = held.select(*contract.by_name, *own, *[RECORD] * (held[RECORD].null_count() < held.height))
+    store.audit(
+        "export", f"{dataset}_quarantine/{part_name(day)}", store.project.tables[dataset].path, rows=sheet.height
+    )
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".writing-") as folder:
+        if format_of(out) == "excel":
+            from kiosko_platform.gate.formats.excel import write_sheet  # openpyxl is slow to import.
+
+            write_sheet(Path(folder, out.name), "quarantine", [sheet.columns, *sheet.iter_rows()])
+        else:
+            cells = [inert(pl.col(name), _would_be_converted(name, contract)).alias(name) for name in sheet.columns]
+            sheet.select(cells).write_csv(Path(folder, out.name), include_bom=True)
+        Path(folder, out.name).chmod(0o600)
+        Path(folder, out.name).replace(out)
+    return sheet.height
+
+
+def _would_be_converted(name: str, contract: Contract) -> pl.Expr:
+    """Cells that a spreadsheet would save as something else: 007, long ids, dates, sums, and the apostrophe."""
+    text, column = pl.col(name), contract.by_name.get(name)
+    number = r"^-?(?:0|[1-9][0-9]{0,10})" + (r"(?:[.,][0-9]{1,4})?$" if column and column.type in NUMBERS else "$")
+    convertible = text.str.contains(r"^\s*[-+]|^[\s0-9.,:/()%$-]*[0-9][\s0-9.,:/()%$-]*(?:[eE][-+]?[0-9]+)?$")
+    return text.str.starts_with("'") | (convertible & ~text.str.contains(number))
+
+
+def _sheet_rows(contract: Contract, path: Path) -> Iterator[dict[str, Any]]:
+    names = [*contract.by_name, ACTION, ROW_ID]
+    columns = tuple(Column.model_validate({"name": name, "type": "string", "nullable": False}) for name in names)
+    sheet = Contract.model_construct(
+        dataset="sheet", owner="", columns=columns, source=Source(decimal_mark=contract.source.decimal_mark)
+    )
+    try:
+        for text in read_text(path, sheet):
+            if format_of(path) != "excel":
+                text = text.with_columns(pl.col(names).str.strip_prefix("'"))
+            yield from text.iter_rows(named=True)
+    except UnreadableError as error:
+        cause = str(error).partition(". ")[0]
+        raise KioskoError(
+            f"{path.name} {cause}. Keep the export's columns, and save it as CSV UTF-8 or .xlsx."
+        ) from None
+
+
+def submit(store: Store, dataset: str, path: Path, reason: str) -> dict[date | None, int]:
+    """Store the sheet's corrections, all or none. Returns how many were new, for each day that the sheet has."""
+    contract, problems = store.project.contract(dataset), []
+    by_day: dict[date | None, dict[str, dict[str, Any]]] = {}
+    for row in _sheet_rows(contract, path):
+        at, identity = f"{path.name}:{row[LINE]}", (row[ROW_ID] or "").strip()
+        row |= {"at": at, ACTION: (row[ACTION] or "").strip().lower() or "edit"}
+        if row[FAULT]:
+            problems.append(f"{at}: {row[FAULT]}. Repair the row.")
+        elif (day := day_in_row_id(identity)) is False or identity in by_day.get(day, {}):
+            problems.append(
+                f"{at}: its {ROW_ID} is missing, altered or repeated. Keep each row's own, and add no rows."
+            )
+        elif row[ACTION] not in get_args(Decision):
+            problems.append(f"{at}: {ACTION} must be empty, discard or waive.")
+        else:
+            by_day.setdefault(day, {})[identity] = row
+    with store.disk.lock(dataset):
+        new = {day: _new_corrections(store, contract, day, rows, reason, problems) for day, rows in by_day.items()}
+        if problems:
+            raise KioskoError("\n".join([*problems[:20], "Nothing was submitted."]))
+        for day, added in new.items():
+            if added:
+                counts = {action: sum(c.action == action for c in added) for action in get_args(Decision)}
+                store.audit("correct", f"{dataset}/{part_name(day)}", store.project.tables[dataset].path, rows=counts)
+                save_corrections(store, dataset, day, [*corrections(store, dataset, day), *added])
+    return {day: len(added) for day, added in new.items()}
+
+
+def _new_corrections(
+    store: Store,
+    contract: Contract,
+    day: date | None,
+    rows: dict[str, dict[str, Any]],
+    reason: str,
+    problems: list[str],
+) -> list[Correction]:
+    record = record_of(store, contract.dataset, day)
+    held = {row[ROW_ID]: row for row in quarantined(store, contract, day, record).iter_rows(named=True)}
+    stored = {row_id(day, c.file, c.sha256, c.line): c for c in corrections(store, contract.dataset, day)}
+    new = []
+    for file in record.latest.files if record else ():
+        own = {
+            line: rows.pop(identity)
+            for identity in list(rows)
+            if (line := line_in_row_id(identity, day, file.name, file.sha256))
+        }
+        path = raw_path(store, contract, day, file.name, file.sha256)
+        for line, place in places_of(path, contract, list(own)).items() if own else ():
+            row, identity = own[line], row_id(day, file.name, file.sha256, line)
+            action, values = cast(Decision, row[ACTION]), {name: row[name] or None for name in contract.by_name}
+            known = [
+                ("edit", {name: text[name] or None for name in values})
+                for text in (place.delivered, held.get(identity))
+                if text
+            ]
+            known += [(earlier.action, earlier.values)] if (earlier := stored.get(identity)) else []
+            if (action, values) in known:
+                continue
+            if identity not in held:
+                problems.append(f"{row['at']}: this row is no longer quarantined. Export again.")
+            elif action == "waive" and "accuracy" not in held[identity][FAILED_CHECKS]:
+                problems.append(
+                    f"{row['at']}: only accuracy can be waived, and this row doesn't fail it. Correct or discard it."
+                )
+            else:
+                origin = {"file": file.name, "sha256": file.sha256, "line": line, "place": place}
+                by = {"who": current_account(), "time": datetime.now(UTC), "reason": reason}
+                new.append(Correction.model_validate({**origin, "action": action, "values": values, **by}))
+    problems += [
+        f"{row['at']}: its file was sent anew since the export, or is another dataset's. Export again."
+        for row in rows.values()
+    ]
+    return new

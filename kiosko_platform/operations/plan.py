@@ -1,0 +1,179 @@
+"""What is out of date. `kiosko run` and the sensor both ask here, and neither reads an unchanged delivery."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.project import Project
+from kiosko_platform.contracts.tables import Table
+from kiosko_platform.governance.admission import unheard
+from kiosko_platform.governance.erasure import unfinished_erasures
+from kiosko_platform.governance.ledger import read_ledger
+from kiosko_platform.governance.retention import due_for_deletion, expired, unfinished_deletions
+from kiosko_platform.governance.review import unrecorded
+from kiosko_platform.governance.serving import all_current
+from kiosko_platform.warehouse.days import is_due, record_of, records
+from kiosko_platform.warehouse.disk import signature
+from kiosko_platform.warehouse.duckdb_views import warehouse_database_is_current
+from kiosko_platform.warehouse.incidents import incidents
+from kiosko_platform.warehouse.ingest import needs_judging
+from kiosko_platform.warehouse.landing import Landing, survey_landing
+from kiosko_platform.warehouse.models import stale_days
+from kiosko_platform.warehouse.publishing import is_published, quarantine_is_published
+from kiosko_platform.warehouse.store import Store
+from kiosko_platform.warehouse.surroundings import version_of
+
+QUIET_SECONDS = 60
+REPORTS = ("catalog.yaml", "site/index.html", "evidence/governance-summary.json")
+
+
+@dataclass(frozen=True)
+class Work:
+    """One Dagster run: these tables, for a day or for none."""
+
+    day: date | None
+    tables: tuple[str, ...]
+
+
+GOVERN = Work(None, ())
+"""The role views, the controls and the reports."""
+
+
+def stages(project: Project) -> list[list[Table]]:
+    """Tables in groups that run one after the other. Within a group, one run does a day of each."""
+    level: dict[str, int] = {}
+    for table in project.tables.values():
+        inputs = [project.tables[name] for name in table.inputs]
+        # A dataset refers to all history of a daily table, so that must be complete first.
+        apart = [level[t.name] + (t.daily != table.daily or bool(table.contract and t.daily)) for t in inputs]
+        level[table.name] = max(apart, default=int(table.daily))
+    groups: dict[tuple[int, bool], list[Table]] = {}
+    for table in project.tables.values():
+        groups.setdefault((level[table.name], table.daily), []).append(table)
+    return [groups[key] for key in sorted(groups)]
+
+
+def stale_parts(store: Store, table: Table, landing: Landing) -> list[date | None]:
+    if not (contract := table.contract):
+        return stale_days(store, table)
+    landed, judged = landing.deliveries[table.name], records(store, table.name)
+    return [
+        day
+        for day in {*landed, *judged}
+        if needs_judging(store, contract, day, landed.get(day, {}))
+        or (
+            (record := judged.get(day))
+            and not (
+                is_published(store, table, day, record) and quarantine_is_published(store, table.name, day, record)
+            )
+        )
+    ]
+
+
+def work_for(stage: list[Table], parts: Iterable[tuple[str, date | None]]) -> list[Work]:
+    """For each day, the given tables and the stage's others that come after them."""
+    by_day: dict[date | None, set[str]] = {}
+    for name, day in parts:
+        by_day.setdefault(day, set()).add(name)
+    for names in by_day.values():
+        names.update(table.name for table in stage if names.intersection(table.inputs))
+    ordered = sorted(by_day, key=lambda day: day or date.min)
+    return [Work(day, tuple(table.name for table in stage if table.name in by_day[day])) for day in ordered]
+
+
+def stale_work(store: Store, stage: list[Table], landing: Landing) -> list[Work]:
+    return work_for(stage, ((table.name, day) for table in stage for day in stale_parts(store, table, landing)))
+
+
+def _files(work: Work, landing: Landing) -> list[Path]:
+    days = [landing.deliveries.get(name, {}) for name in work.tables]
+    return [path for files in days for path in files.get(work.day, {}).values() if path.exists()]
+
+
+def is_being_written(work: Work, landing: Landing) -> bool:
+    """Whether one of its files changed a moment ago. A sender's clock may run ahead, and then ours decides."""
+    now, stats = time.time(), [path.stat() for path in _files(work, landing)]
+    return any(now - min(stat.st_mtime, stat.st_ctime) < QUIET_SECONDS for stat in stats)
+
+
+def state_behind(store: Store, work: Work, landing: Landing) -> str:
+    """Changes when anything does that the work's outcome depends on."""
+    tables = [store.project.tables[name] for name in work.tables] or list(store.project.tables.values())
+    names = dict.fromkeys(name for table in tables for name in (table.name, *table.inputs))
+    stored = [signature(path) for name in names if (path := store.path("tables", name, "stamps.json")).exists()]
+    own = [version_of(store, table.contract, work.day, "own") for table in tables if table.contract]
+    files = [(str(path), signature(path)) for path in _files(work, landing)]
+    # The hour is in it, so that what failed for a passing reason is tried again.
+    return digest(
+        store.project.version, stored, own, files, work == GOVERN and reported_state(store), time.time() // 3600
+    )
+
+
+def missing_days(store: Store, dataset: str, landing: Landing) -> list[date]:
+    """The days whose scheduled run has passed with no file."""
+    table, schedule, now = store.project.tables[dataset], store.project.policy.schedule, datetime.now(UTC)
+    known = [day for day in (*landing.deliveries[dataset], *records(store, dataset)) if day]
+    first = store.project.contract(dataset).source.start or min(known, default=schedule.today())
+    days = (first + timedelta(n) for n in range((schedule.today() - first).days))
+    return [
+        day
+        for day in days
+        if day not in landing.deliveries[dataset]
+        and schedule.due(day) <= now
+        and is_due(store, table, day)
+        and ((record := record_of(store, dataset, day)) is None or record.missing)
+    ]
+
+
+def first_day(store: Store) -> date:
+    """Where the project's partitions start."""
+    daily = {name: contract for name, contract in store.project.contracts.items() if contract.daily}
+    days = [contract.source.start for contract in daily.values()]
+    if None in days:
+        landing = survey_landing(store.acting_as("extractor"))
+        days += [day for name in daily for day in (*landing.deliveries[name], *records(store, name))]
+    return min(day for day in (*days, store.project.policy.schedule.today() - timedelta(1)) if day)
+
+
+def reported_state(store: Store) -> str:
+    """Changes when the catalog, its page or the evidence would."""
+    project, today = store.project, store.project.policy.schedule.today()
+    judged = {name: [(r.run_id, r.verdict.day) for r in records(store, name).values()] for name in project.contracts}
+    extensions = project.root / "extensions.py"
+    lapsed = [exception.expiry < today for exception in project.policy.exceptions]
+    overdue = [(item.dataset, item.day, item.kept_by) for item in expired(store, datetime.now(UTC))]
+    return digest(
+        project.version,
+        read_ledger(store).revision,
+        judged,
+        extensions.exists() and signature(extensions),
+        lapsed,
+        overdue,
+    )
+
+
+@contextmanager
+def note_reported(store: Store) -> Iterator[None]:
+    state = reported_state(store)
+    yield
+    store.save(str, state, "records", "reported.json")
+
+
+def needs_governing(store: Store) -> bool:
+    """Whether the role views or the reports lag behind the project or the data."""
+    return bool(
+        unrecorded(store.project, read_ledger(store))
+        or unheard(store)
+        or unfinished_deletions(store)
+        or unfinished_erasures(store)
+        or due_for_deletion(store, datetime.now(UTC))
+        or any(key.startswith("control:publisher_only") for key in incidents(store).open)
+        or not all_current(store)
+        or not warehouse_database_is_current(store)
+        or not all(store.path("reports", name).exists() for name in REPORTS)
+        or store.load(str, "records", "reported.json") != reported_state(store)
+    )

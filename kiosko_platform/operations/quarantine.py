@@ -1,0 +1,69 @@
+"""Quarantined rows, each with its stable id, and as they may be shown."""
+
+from datetime import date
+
+import polars as pl
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
+from kiosko_platform.governance.identifiers import IDENTIFIER
+from kiosko_platform.governance.masks import REDACTED, masked, token_key
+from kiosko_platform.governance.standing import standings
+from kiosko_platform.warehouse.corrections import (
+    row_id,
+)
+from kiosko_platform.warehouse.days import DayRecord, record_of, records
+from kiosko_platform.warehouse.publishing import held_rows
+from kiosko_platform.warehouse.store import Store
+from kiosko_platform.warehouse.tables import scan
+
+ROW_ID, DAY = "_row_id", "_day"
+
+
+def quarantined(store: Store, contract: Contract, day: date | None, record: DayRecord | None) -> pl.DataFrame:
+    if not record:
+        raise KioskoError(f"{contract.dataset} has no verdict for {day or 'its snapshot'}. See: kiosko status")
+    rows = scan(held_rows(store, contract.dataset, day, record)).collect()
+    versions = {file.name: file.sha256 for file in record.latest.files}
+    ids = [row_id(day, name, versions[name], line) for name, line in rows.select(FILE, LINE).iter_rows()]
+    absent = [pl.lit(None, pl.String).alias(name) for name in contract.by_name if name not in rows.columns]
+    rows = rows.with_columns(*absent, pl.Series(ROW_ID, ids, pl.String), pl.lit(day, pl.Date).alias(DAY))
+    return rows.select(*contract.by_name, ROW_ID, DAY, FILE, LINE, FAILED_CHECKS, REASONS, RECORD)
+
+
+def listed(store: Store, dataset: str, day: date | None) -> pl.DataFrame:
+    """The quarantined rows of one day or all, with nothing personal readable."""
+    contract = store.project.contract(dataset)
+    days = {day: record_of(store, dataset, day)} if day else records(store, dataset)
+    frames = [
+        quarantined(store, contract, each, record)
+        for each, record in days.items()
+        if day or (record and record.verdict.quarantined)
+    ]
+    if not frames:
+        return pl.DataFrame()
+    shields = standings(store).tables[dataset].shields
+    hidden = {
+        name
+        for name, s in shields.items()
+        if s.pii or s.paths or not s.protection or s.protection.classification == "restricted"
+    }
+    key = token_key(store) if any(shield.pii for shield in shields.values()) else ""
+    cells = []
+    for name, shield in shields.items():
+        cell = pl.col(name)
+        # In a malformed or unreadable record, a personal value may have slid into any column.
+        astray = cell.str.contains(IDENTIFIER)
+        if hidden:
+            unreadable = pl.col(REASONS).list.eval(pl.element().str.starts_with(f"{name} is not a")).list.any()
+            astray |= cell.is_not_null() & (pl.col(RECORD).is_not_null() | unreadable)
+        mask = "token" if shield.protection and shield.protection.mask == "token" and not shield.paths else "redact"
+        shown = (
+            masked(cell.str.strip_chars(), mask, key)
+            if name in hidden
+            else pl.when(astray).then(pl.lit(REDACTED)).otherwise(cell)
+        )
+        cells.append(shown.alias(name))
+    return pl.concat(frames).with_columns(cells).drop(RECORD)

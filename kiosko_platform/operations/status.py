@@ -1,0 +1,122 @@
+"""The state of a project on one screen, and what to do next."""
+
+from datetime import date
+from typing import Any
+
+from kiosko_platform.gate.verdict import plural
+from kiosko_platform.governance.ledger import TableState, read_ledger
+from kiosko_platform.governance.serving import blocked_parts
+from kiosko_platform.governance.standing import standings
+from kiosko_platform.governance.views import plan_views
+from kiosko_platform.operations.plan import missing_days, stale_parts
+from kiosko_platform.warehouse.days import records
+from kiosko_platform.warehouse.incidents import incidents
+from kiosko_platform.warehouse.landing import survey_landing
+from kiosko_platform.warehouse.store import Store
+
+RECENT_DAYS = 7
+
+
+def project_status(store: Store) -> dict[str, Any]:
+    landing, now, datasets, steps = survey_landing(store), incidents(store), [], []
+    if any(stale_parts(store, table, landing) for table in store.project.tables.values()):
+        steps.append("Some deliveries or tables are new or out of date: kiosko run")
+    for name, contract in store.project.contracts.items():
+        judged = records(store, name)
+        held = {day: record.verdict.quarantined for day, record in judged.items() if record.verdict.quarantined}
+        missing = missing_days(store, name, landing) if contract.daily else []
+        datasets.append(
+            {
+                "dataset": name,
+                "owner": contract.owner,
+                "quarantined": sum(held.values()),
+                "missing_days": missing,
+                "recent": [record.verdict.model_dump(mode="json") for record in list(judged.values())[-RECENT_DAYS:]],
+            }
+        )
+        if held:
+            day = list(held)[-1]
+            command = f"kiosko quarantine export {name} {f'--day {day} ' if day else ''}--out fix.xlsx"
+            steps.append(f"{name} has {plural(sum(held.values()), 'quarantined row')}. To correct them: {command}")
+        if missing:
+            steps.append(f"{name}: {missing_text(missing)}. Have them sent, or set source.end, days or closed.")
+        for day, record in judged.items():
+            if record.trouble in ("rejected", "unreadable"):
+                steps.append(f"{name} {day or 'snapshot'} is {record.trouble}. Have the file corrected and sent again.")
+    if now.unsent:
+        steps.append(f"{plural(len(now.unsent), 'alert')} not sent yet. Check KIOSKO_ALERT_URLS: each run tries again.")
+    return {
+        "datasets": datasets,
+        "incidents": [incident.model_dump(mode="json") for incident in now.open.values()],
+        "next": steps + governance_notes(store),
+    }
+
+
+def missing_text(days: list[date]) -> str:
+    span = ", ".join(map(str, days)) if len(days) <= 3 else f"between {days[0]} and {days[-1]}"
+    return f"no file for {plural(len(days), 'due day')} ({span})"
+
+
+def governance_notes(store: Store) -> list[str]:
+    """What is withheld from roles or waits for someone, and why."""
+    now, states, notes = standings(store), read_ledger(store).tables, []
+    for name, standing in now.tables.items():
+        state = states.get(name, TableState())
+        if standing.stage and standing.closed:
+            command = "review" if standing.stage == "draft" else "approve"
+            notes.append(f"{standing.closed}, and is served to nobody: kiosko source {command} {name}")
+        elif standing.stage and standing.undecided:
+            columns = ", ".join(standing.undecided)
+            notes.append(
+                f"{name}: {columns} served to nobody, having no classification or pii: kiosko source review {name}"
+            )
+        if state.reopened:
+            notes.append(f"{name} is reopened, as {state.reopened}: kiosko source review {name}")
+        if state.new_columns:
+            notes.append(
+                f"{name} is delivered with {', '.join(state.new_columns)}, not in its contract and not served."
+            )
+        notes += [f"{name}: the producer's word is refused, as {why}." for why in state.word_refused]
+        if standing.pending:
+            notes.append(
+                f"{name}: lowering {', '.join(standing.pending)} is pending: kiosko source approve {name} --lowering"
+            )
+    if now.pending:
+        notes.append(f"The policy's {'; '.join(now.pending)} is pending: kiosko source approve --policy")
+    for view in plan_views(store).values():
+        if view.closed and not now.tables[view.table.name].closed:
+            notes.append(f"{view.name} is not served: {view.closed}.")
+        notes += [
+            f"{view.name} is blocked for {part}: {why}." for part, why in list(blocked_parts(store, view).items())[:3]
+        ]
+        notes += [
+            f"{view.name} leaves out {name}, which {why}."
+            for name, why in view.withheld.items()
+            if name not in now.tables[view.table.name].undecided
+        ]
+    return notes
+
+
+def source_status(store: Store) -> dict[str, Any]:
+    now, states = standings(store), read_ledger(store).tables
+    tables = [
+        {
+            "name": name,
+            "state": standing.stage,
+            "served": not standing.closed,
+            "undecided": standing.to_review if standing.stage else standing.undecided,
+            "pending": standing.pending,
+            "protection": {column: str(shield) for column, shield in standing.shields.items()},
+            **states.get(name, TableState()).model_dump(include={"reopened", "new_columns", "word_refused"}),
+        }
+        for name, standing in now.tables.items()
+    ]
+    return {
+        "sources": [table for table in tables if table["state"]],
+        "models": [table for table in tables if not table["state"]],
+        "policy": {
+            "approvers": now.policy.approvers,
+            "require_approval": now.policy.require_approval,
+            "pending": now.pending,
+        },
+    }
