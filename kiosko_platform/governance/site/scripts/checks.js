@@ -1,0 +1,137 @@
+// Check results: a calendar for each dataset, and each day's counts and reasons.
+
+const CHECK_QUESTIONS = {
+  completeness: "Is every required value there?",
+  uniqueness: "Is each key used once?",
+  validity: "Is every value of its type, and within its rules?",
+  consistency: "Is every reference known?",
+  accuracy: "Are values near their baselines?",
+  freshness: "Did the file come in time?",
+  volume: "Is it as large as expected?",
+};
+const DAY_STATES = {
+  passed: "The delivery failed no check.",
+  failed: "The delivery was published, but for any rows that are held.",
+  rejected: "Nothing of this delivery was published. Any earlier version stays.",
+  unreadable: "A file was unreadable or emptied. Any earlier version of it stays.",
+  missing: "A file was due, and none has been judged.",
+  deleted: "The day has passed its retention, and was deleted.",
+};
+const ARROWS = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -7, ArrowDown: 7 };
+const STRIP_DAYS = 30;
+
+function checksSection({ table: name, day }) {
+  const table = datasets.find((dataset) => dataset.name === name);
+  if (table) return datasetChecks(table, day);
+  const headings = ["Dataset", "Last delivery", `${STRIP_DAYS} days up to it`, "Passed", "With failures", "No file"];
+  const dailyFirst = datasets.toSorted((one, other) => !one.history.first - !other.history.first);
+  const cells = (table) => {
+    const came = table.history.days.filter(arrived);
+    const clean = came.filter(([state]) => state === "passed").length;
+    return [
+      el("a.name", { href: address("checks", { table: table.name }) }, table.name),
+      lastDelivery(table),
+      table.history.first ? strip(table) : el("span.quiet", "One snapshot"),
+      ...[clean, came.length - clean, missingDays(table)].map(number),
+    ];
+  };
+  return [
+    heading("Checks", "Every delivery faces seven checks. Open a dataset for its calendar."),
+    panel(null, grid("Datasets", headings, dailyFirst, cells, { batch: 50 })),
+  ];
+}
+
+function strip(table) {
+  const end = table.history.days.findLastIndex(arrived) + 1;
+  const states = table.history.days.slice(Math.max(0, end - STRIP_DAYS), end).map((packed) => packed?.[0]);
+  const marks = states.map((state) => (state ? el(`i.${STATES[state][0]}`, STATES[state][1]) : el("i")));
+  const label = `${states.filter((state) => state === "passed").length} of ${plural(states.length, "day")} passed`;
+  return el("span.strip", { role: "img", "aria-label": label }, marks);
+}
+
+function datasetChecks(table, asked) {
+  const { first, days } = table.history;
+  const about = el("span.actions", el("a.button", { href: address("tables", { table: table.name }) }, "About the table"));
+  const top = [el("a.back", { href: "#checks" }, "← All datasets"), heading(`Checks of ${table.name}`, null, about)];
+  if (!days.some(Boolean)) return [top, panel(null, el("p.empty", "Nothing has been delivered yet."))];
+  if (!first) return [top, dayPanel(null, delivery(table, 0))];
+  const last = dayAfter(first, days.length - 1);
+  const isKnown = asked >= first && asked <= last && Date.parse(asked) && dayAfter(asked, 0) === asked;
+  const day = isKnown ? asked : (lastArrived(table)?.day ?? last);
+  return [top, el("div.beside", calendar(table, day, last), dayPanel(day, deliveryOn(table, day)))];
+}
+
+function calendar(table, chosen, last) {
+  const { first, days } = table.history;
+  const addressOf = (day) => address("checks", { table: table.name, day });
+  const year = chosen.slice(0, 4);
+  const everyDay = days.map((_, n) => dayAfter(first, n));
+  const shown = everyDay.filter((day) => day.startsWith(year));
+  const years = [...new Set(everyDay.map((day) => day.slice(0, 4)))].map((year) => [year, year]);
+  const states = shown.map((day) => deliveryOn(table, day)?.state);
+  const legend = Object.keys(DAY_STATES).map((state) => {
+    const count = states.filter((other) => other === state).length;
+    return count > 0 && badge(state, `${STATES[state][2]}: ${count}`);
+  });
+
+  function cell(day) {
+    const date = el("span", String(Number(day.slice(8))));
+    if (day < first || day > last) return el("span.day", { "aria-hidden": true }, date);
+    const [tone, sign, words] = STATES[deliveryOn(table, day)?.state] ?? ["", "", "Nothing due"];
+    const current = day === chosen ? { "aria-current": "date", tabindex: 0, "data-keep": "day" } : { tabindex: -1 };
+    const label = `${shortDate(day)}: ${words}`;
+    const link = { href: addressOf(day), title: label, "aria-label": label, ...current };
+    return el(`a.day.${tone}`, link, date, el("b", sign));
+  }
+
+  function month(name) {
+    const start = `${name}-01`;
+    const dates = Array.from({ length: 31 }, (_, n) => dayAfter(start, n)).filter((day) => day.startsWith(name));
+    const blanks = Array.from({ length: (new Date(start).getUTCDay() + 6) % 7 }, () => el("span"));
+    const weekdays = [..."MTWTFSS"].map((letter) => el("small", { "aria-hidden": true }, letter));
+    return el("div", el("h2", monthName(start)), el("div.month", weekdays, blanks, dates.map(cell)));
+  }
+
+  function onkeydown(event) {
+    if (!ARROWS[event.key] || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const day = dayAfter(chosen, ARROWS[event.key]);
+    if (day >= first && day <= last) replaceAddress(addressOf(day));
+  }
+
+  const firstOf = (year) => addressOf(everyDay.find((day) => day.startsWith(year)));
+  const months = [...new Set(shown.map((day) => day.slice(0, 7)))].map(month);
+  const toolbar = el("div.toolbar", picker("Year", years, year, firstOf), el("span.row", legend));
+  const group = { onkeydown, role: "group", "aria-label": "Calendar. The arrow keys move from day to day." };
+  return panel(null, toolbar, el("div.months", group, months));
+}
+
+function dayPanel(day, found) {
+  const title = el("div.title", el("h2", day ? longDate(day) : "The latest snapshot"), found && badge(found.state));
+  const summary = el("p", found ? DAY_STATES[found.state] : "No file was due, and none came.");
+  if (!found?.statuses) return el("section.panel.verdict", title, summary);
+  const counts = [["Rows read", found.rows], ["Accepted", found.accepted], ["Held", found.held]];
+  if (found.discarded) counts.push(["Discarded", found.discarded]);
+  const results = catalog.checks.map((check, n) => {
+    const status = { P: "PASS", F: "FAIL", S: "SKIP" }[found.statuses[n]];
+    const reasons = status === "SKIP" ? [] : reasonsOf(check, found);
+    const lines = reasons.length ? reasons.map((line) => el("span", line)) : el("small", CHECK_QUESTIONS[check]);
+    return el("li", el("div", el("strong", capital(check)), lines), badge(status));
+  });
+  const figures = el("div.counts", counts.map(([label, count]) => figure(label, number(count))));
+  return el("section.panel.verdict", title, summary, figures, el("ul", results));
+}
+
+function reasonsOf(check, found) {
+  const [failedRows, reasons] = found.failures[check] ?? [0, null];
+  if (found.state === "missing") return reasons ? ["No file came."] : [];
+  if (check === "freshness") {
+    return [found.age === null ? "No valid event time." : `The newest event was ${found.age} hours old on arrival.`];
+  }
+  if (check === "volume") {
+    return [plural(found.rows, "row") + (reasons ? ": the delivery isn't the size that the contract expects." : ".")];
+  }
+  const lines = Object.entries(reasons ?? {}).map(([reason, count]) => `${plural(count, "row")}: ${reason}`);
+  if (lines.length > 1) lines.push(`${plural(failedRows, "row")} in all`);
+  return reasons && !lines.length ? ["A file couldn't be read."] : lines;
+}
