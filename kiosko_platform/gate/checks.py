@@ -9,7 +9,7 @@ import polars as pl
 
 from kiosko_platform.gate.inputs import Delivery, Remark
 from kiosko_platform.gate.rulebook import Rulebook
-from kiosko_platform.gate.split import NAMED_ROWS, Tally
+from kiosko_platform.gate.tally import NAMED_ROWS, Tally
 from kiosko_platform.gate.verdict import CHECKS, ROW_CHECKS, Check, CheckResult, applicable_checks, plural
 
 _NAMED_REASONS = 8

@@ -16,8 +16,9 @@ from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
 from kiosko_platform.gate.repeats import Keys, find_repeats, keys_in
 from kiosko_platform.gate.rulebook import Rulebook
-from kiosko_platform.gate.split import Tally, corrected, split
+from kiosko_platform.gate.split import corrected, split
 from kiosko_platform.gate.streaming import Write, in_parallel
+from kiosko_platform.gate.tally import Tally
 from kiosko_platform.gate.values import typed
 from kiosko_platform.gate.verdict import Verdict, plural
 

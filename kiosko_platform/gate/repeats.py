@@ -35,7 +35,9 @@ def _hashed(key: Sequence[str]) -> list[pl.Expr]:
 
 
 def keys_in(values: pl.DataFrame, key: Sequence[str], ranged: bool) -> Keys:
-    present = values.select(LINE, *key).drop_nulls()
+    present = values[[LINE, *key]]
+    if any(column.null_count() for column in present):
+        present = present.drop_nulls()
     first = present[key[0]] if ranged else pl.Series()
     return Keys(present.select(LINE, *_hashed(key)), first.min(), first.max())
 

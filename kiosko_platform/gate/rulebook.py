@@ -24,7 +24,20 @@ class Rulebook:
     def __init__(self, contract: Contract, around: Surroundings) -> None:
         self.contract, self.around = contract, around
         self.known = {c.name: self._referenced(c, c.references) for c in contract.columns if c.references}
-        self.lookups: list[pl.Expr] = []
+        self.bounds = {
+            c.name: ranges(c, c.baseline, contract, around).drop_nulls() for c in contract.columns if c.baseline
+        }
+        self.indexes: dict[str, pl.Series] = {}
+        """For a column that values are looked up by, every key of the tables that it is looked up in."""
+        for name, keys in self.known.items():
+            if len(keys) >= _INDEXED_FROM:
+                self.indexes[name] = keys
+        for column in contract.columns:
+            if column.baseline:
+                by, keys = column.baseline.by, self.bounds[column.name]["key"]
+                known = self.indexes.get(by, self.known.get(by, keys))
+                self.indexes[by] = pl.concat([known.alias("key"), keys]).unique(maintain_order=True)
+        self.lookups = [_position(pl.col(name), keys).alias(_place(name)) for name, keys in self.indexes.items()]
         """Columns to add before the rules are evaluated."""
         self.unjudged: dict[str, pl.Expr] = {}
         """For each column with a baseline, the rows whose key has none."""
@@ -50,7 +63,7 @@ class Rulebook:
         for column in contract.columns:
             yield from value_rules(column, contract.source.timezone)
             if column.references:
-                absent = pl.col(column.name).is_not_null() & ~_among(pl.col(column.name), self.known[column.name])
+                absent = pl.col(column.name).is_not_null() & ~self._among(column.name, self.known[column.name])
                 yield Rule("consistency", f"{column.name} is not in {column.references}", absent)
             yield from self._accuracy(column)
         if self.event_time is not None:
@@ -80,20 +93,31 @@ class Rulebook:
     def _accuracy(self, column: Column) -> Iterator[Rule]:
         if not (baseline := column.baseline):
             return
-        bounds = ranges(column, baseline, self.contract, self.around).drop_nulls()
-        self.lookups.append(_position(pl.col(baseline.by), bounds["key"]).alias(at := f"__baseline:{column.name}"))
-        value, low, high = pl.col(column.name), *(pl.lit(bounds[end]).gather(pl.col(at)) for end in ("low", "high"))
-        self.unjudged[column.name] = pl.col(at).is_null() & value.is_not_null()
+        bounds = (
+            self.indexes[baseline.by]
+            .to_frame("key")
+            .join(self.bounds[column.name], "key", "left", maintain_order="left")
+        )
+        value, at = pl.col(column.name), pl.col(_place(baseline.by))
+        low, high, judged = (
+            pl.lit(each).gather(at) for each in (bounds["low"], bounds["high"], bounds["low"].is_not_null())
+        )
+        self.unjudged[column.name] = value.is_not_null() & ~judged.fill_null(False)
         self.inaccurate[column.name] = ((value < low) | (value > high)) & ~pl.col(WAIVED)
         reason = f"{column.name} is far from its baseline"
         wording = pl.lit(reason) + pl.format(": expected {} to {}", low, high)
         shown = self.may_show(column.name) and str(baseline.from_) not in self.around.guarded
         yield Rule("accuracy", reason, self.inaccurate[column.name], wording if shown else None)
 
+    def _among(self, name: str, known: pl.Series) -> pl.Expr:
+        if name in self.indexes:  # The known values come first in it.
+            return (pl.col(_place(name)) < len(known)).fill_null(False)
+        return pl.col(name).is_in(known.implode())
+
+
+def _place(name: str) -> str:
+    return f"__place:{name}"
+
 
 def _position(value: pl.Expr, keys: pl.Series) -> pl.Expr:
     return value.cast(pl.String).cast(pl.Enum(keys.cast(pl.String)), strict=False).to_physical().cast(pl.UInt32)
-
-
-def _among(value: pl.Expr, keys: pl.Series) -> pl.Expr:
-    return value.is_in(keys.implode()) if len(keys) < _INDEXED_FROM else _position(value, keys).is_not_null()

@@ -26,12 +26,18 @@ def text_of(name: str) -> str:
 
 def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFrame:
     """Each column's values, null where missing or unreadable, and beside them their text."""
-    text = cells.text.select(_trimmed(pl.col(column.name), source, cells.bare) for column in columns)
+    text = cells.text[[column.name for column in columns]]
     if not cells.bare:
-        text = _composed(text)
-    quick = text.select(_quick(text[column.name], column, source).alias(column.name) for column in columns)
-    if quick.height != text.height:  # Every column was a constant null.
-        quick = quick.clear(text.height)
+        text = text.select(pl.all().str.strip_chars())
+        text = _composed(text.select(pl.when(pl.all().str.len_bytes() > 0).then(pl.all()).name.keep()))
+    if source.null_values:
+        text = text.select(pl.when(~pl.all().is_in(source.null_values)).then(pl.all()).name.keep())
+    others = [column for column in columns if column.type != "string"]
+    quick = (
+        text.with_columns(_quick(text[column.name], column, source).alias(column.name) for column in others)
+        if others
+        else text
+    )
     values = [_completed(quick[column.name], text[column.name], column, source) for column in columns]
     return pl.DataFrame([*values, *(text[column.name].alias(text_of(column.name)) for column in columns)])
 
@@ -55,12 +61,6 @@ def type_reason(column: Column, source: Source) -> pl.Expr:
     return pl.lit(f"{column.name} ") + plain
 
 
-def _trimmed(text: pl.Expr, source: Source, bare: bool) -> pl.Expr:
-    text = text if bare else text.str.strip_chars()
-    present = ~text.is_in(["", *source.null_values]) if source.null_values else text.str.len_bytes() > 0
-    return pl.when(present).then(text)
-
-
 def _composed(text: pl.DataFrame) -> pl.DataFrame:
     """Unicode form NFC. That is slow, so it is spent only on the cells that it could change."""
     sizes = text.select((pl.all().str.len_bytes() != pl.all().str.len_chars()).any()).row(0)
@@ -73,16 +73,14 @@ def _composed(text: pl.DataFrame) -> pl.DataFrame:
 
 def _quick(text: pl.Series, column: Column, source: Source) -> pl.Expr:
     cell = pl.col(column.name)
+    samples = sorted(filter(None, text.head(16).to_list()), key=len) or text.drop_nulls().head(1).to_list()
     if column.type in NUMBERS:
-        return quick_numbers(cell, column, source.decimal_mark)
+        return quick_numbers(cell, column, source.decimal_mark, samples)
     if column.type in TIMES:
-        samples = sorted((text.drop_nulls() if text.null_count() else text).head(9), key=len)
         return quick_times(cell, samples[len(samples) // 2] if samples else None, column, source.timezone)
     if column.type == "boolean":
         return cell.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
-    if column.type == "json":
-        return pl.when(cell.str.json_path_match("$").is_not_null()).then(cell)
-    return cell
+    return pl.when(cell.str.json_path_match("$").is_not_null()).then(cell)
 
 
 def _completed(values: pl.Series, text: pl.Series, column: Column, source: Source) -> pl.Series:

@@ -23,7 +23,7 @@ class Cells(NamedTuple):
     text: pl.DataFrame
     """The asked-for columns as delivered, `_line`, and for a malformed record `_fault` and the whole `_record`."""
     bare: bool = False
-    """The reader saw no white space and only ASCII, so there is nothing to trim or compose."""
+    """Every cell is null or ASCII with no white space, so there is nothing to trim or compose."""
 
 
 Chunk = Callable[[Sequence[str]], Cells]
@@ -51,11 +51,10 @@ def text_schema(names: Sequence[str]) -> pl.Schema:
 
 def shaped(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """The cells in a chunk's shape. Columns that they lack are missing throughout."""
-    have = set(cells.columns)
-    return pl.DataFrame(
-        cells[name] if name in have else pl.Series(name, dtype=dtype).extend_constant(None, cells.height)
-        for name, dtype in text_schema(names).items()
-    )
+    have, schema = set(cells.columns), text_schema(names)
+    absent = [pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in have]
+    cells = cells.with_columns(absent) if absent else cells
+    return cells if cells.columns == schema.names() else cells[schema.names()]
 
 
 def cells_of(
@@ -64,7 +63,7 @@ def cells_of(
     """Finish a chunk of a file's cells: drop empty records, and mark those that are no records of the table."""
     labels = [label for label in cells.columns if label not in (LINE, FAULT, RECORD)]
     cells = shaped(cells, labels)
-    filled = {label: pl.col(label).ne_missing("") & pl.col(label).is_not_null() for label in labels}
+    filled = {label: pl.col(label).is_not_null() for label in labels}
     if not bare:
         filled = {label: pl.col(label).str.strip_chars().ne("").fill_null(False) for label in labels}
     headings = [
@@ -73,7 +72,7 @@ def cells_of(
     if not headings:
         return Cells(shaped(cells, names), bare)
     # A look at one column settles nearly every chunk.
-    if cells.select((~filled[labels[0]] | headings[0]).any()).item() or unnamed:
+    if unnamed or cells.select((~filled[labels[0]] | headings[0]).any()).item():
         fault: Any = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
             pl.lit("the record has a value beyond the last named column")
         )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, pairwise
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_h
 from kiosko_platform.gate.formats.text import TextFile, too_long
 
 SEPARATORS = ",;\t|"
+_LONE_RETURN = re.compile(b"\r(?!\n)")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,6 @@ class _Reader:
         self.file, self.grammar, self.header = file, grammar, header
         self.labels = [*header.labels, *(f"__{n}" for n in range(len(header.cells), grammar.width))][: grammar.width]
         self.unnamed = self.labels[header.named_width :]
-        self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != grammar.separator]
 
     def chunks(self, offset: int, line: int) -> Iterator[Chunk]:
         size = chunks.BLOCK_BYTES
@@ -97,37 +98,44 @@ class _Reader:
                 size = min(size * 2, MAX_RECORD_BYTES)
 
     def read(self, offset: int, line: int, layout: Layout, names: Sequence[str]) -> Cells:
-        block = self.file.read(offset, layout.size)
-        cells = self.plain_cells(block, line, layout, names)
+        # With the line end before it, which keeps Polars from taking its first bytes for a compressed file's.
+        block = self.file.read(offset - 1, layout.size + 1)
+        cells = self.plain_cells(block, layout, names).hstack([(layout.plain_lines() + line).alias(LINE)])
         if layout.odd:
             records = {
-                LINE: [line + n for n, _, _ in layout.odd],
-                RECORD: [block[start:end].decode() for _, start, end in layout.odd],
+                LINE: pl.Series([line + n for n, _, _ in layout.odd], dtype=pl.UInt32),
+                RECORD: [block[start + 1 : end + 1].decode() for _, start, end in layout.odd],
             }
-            odd = self.grammar.split(pl.DataFrame(records, schema_overrides={LINE: pl.UInt32}), self.labels)
-            cells = shaped(cells, cells.columns[:-1]).merge_sorted(odd.select(*cells.columns, FAULT, RECORD), LINE)
-        breaks = layout.plain is not None and layout.lines != len(layout.plain)
-        bare = not breaks and block.isascii() and not any(space in block for space in self.spaces)
-        return chunks.cells_of(cells, names, self.header, self.unnamed, bare)
+            odd = self.grammar.split(pl.DataFrame(records), self.labels)
+            cells = _merged(shaped(cells, cells.columns[:-1]), odd.select(*cells.columns, FAULT, RECORD))
+        return chunks.cells_of(cells, names, self.header, self.unnamed, layout.bare)
 
-    def plain_cells(self, block: bytes, line: int, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
-        view, edges = memoryview(block), [0, *(edge for _, *span in layout.odd for edge in span), len(block)]
-        # The leading line end keeps Polars from taking the block's first bytes for a compressed file's.
-        text = b"".join([b"\n", *(view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))])
+    def plain_cells(self, block: bytes, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
+        if layout.odd or not block.startswith(b"\n"):
+            view, edges = memoryview(block)[1:], [0, *(edge for _, *span in layout.odd for edge in span), layout.size]
+            block = b"".join([b"\n", *(view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))])
         if layout.lone_returns:
-            text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            block = _LONE_RETURN.sub(b"\n", block)
         schema = dict.fromkeys(self.labels, pl.String)
-        lines = pl.int_range(layout.lines, dtype=pl.UInt32, eager=True) if layout.plain is None else layout.plain
         # With only some columns asked for, an empty record can't be told from one whose other cells are filled.
         whole = set(names) >= set(self.header.names) - {None}
         wanted = self.labels if whole else [label for label in self.labels if label in (*names, *self.unnamed)]
         rows = pl.scan_csv(
-            text,
+            block,
             has_header=False,
             skip_lines=1,
             schema=schema,
             separator=self.grammar.separator,
-            quote_char='"' if b'"' in block else None,
+            quote_char='"' if layout.quotes else None,
+            null_values="" if layout.quotes else None,
         )
-        cells = (rows if len(lines) else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
-        return cells.hstack([(lines + line).alias(LINE)])
+        return (rows if len(block) > 1 else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
+
+
+def _merged(plain: pl.DataFrame, odd: pl.DataFrame) -> pl.DataFrame:
+    """In order of line. A few odd records are spliced in, which copies nothing."""
+    if odd.height > 8:
+        return plain.merge_sorted(odd, LINE)
+    edges = [0, *plain[LINE].search_sorted(odd[LINE]), plain.height]
+    pieces = [(plain.slice(start, end - start), odd.slice(n, 1)) for n, (start, end) in enumerate(pairwise(edges))]
+    return pl.concat(chain.from_iterable(pieces))

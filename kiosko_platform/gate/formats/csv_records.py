@@ -4,26 +4,43 @@ A *plain* record has the right number of fields and is quoted as RFC 4180 says. 
 them exactly. The *odd* ones are cut out of the block and split by the regular expressions here.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
 
 import polars as pl
 
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD, escaped
 
 _QUOTED = '"(?:[^"]|"")*"'
+SLAB_BYTES = 1 << 17
+"""A block is tested in slabs of this size, and only those with something odd are gone through line by line."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """The whole records at the start of a block."""
 
-    size: int
-    lines: int
-    plain: pl.Series | None = None
-    """The line on which each plain record starts, counted from 0. None if every line is one."""
-    odd: tuple[tuple[int, int, int], ...] = ()
-    """The line, first byte and end of each odd record."""
+    size: int = 0
+    lines: int = 0
+    odd: list[tuple[int, int, int]] = field(default_factory=list)
+    """The line, counted from 0, and the first byte and end of each odd record."""
+    continued: list[pl.Series] = field(default_factory=list)
+    """The lines on which no record starts, as they are inside quotes."""
+    quotes: bool = False
     lone_returns: bool = False
+    bare: bool = False
+
+    def plain_lines(self) -> pl.Series:
+        lines = pl.int_range(self.lines, dtype=pl.UInt32, eager=True)
+        if not self.odd and not self.continued:
+            return lines
+        others = pl.concat([pl.Series([line for line, _, _ in self.odd], dtype=pl.UInt32), *self.continued])
+        return lines.filter(pl.repeat(True, self.lines, eager=True).scatter(others, False))
+
+
+def _count(text: pl.Expr, part: str) -> pl.Expr:
+    return text.str.count_matches(part, literal=True)
 
 
 class Grammar:
@@ -33,48 +50,84 @@ class Grammar:
         # A quote opens a field only at its start, so the inch mark of `pizza 12"` is text.
         unquoted = f' *(?:[^" {s}][^{s}]*)?'
         plain = f'(?:{_QUOTED}|[^"{s}\\r\\n]*)'
+        one_line = f'(?:"(?:[^"\\r\\n]|"")*"|[^"{s}\\r\\n]*)'
         closed = f'(?: *{_QUOTED}(?:[^"{s}][^{s}]*)?|{unquoted})'
         sound = f"(?: *{_QUOTED} *|{unquoted})"
+        self.tidy = f"^(?:{one_line}(?:{s}{one_line}){{{width - 1}}}\\r?\\n)*$"
         self.plain = f"^{plain}(?:{s}{plain}){{{width - 1}}}(?:\\r\\n?|\\n)?$"
         self.closed = f"^{closed}(?:{s}{closed})*$"
         self.sound = f"^{sound}(?:{s}{sound})*$"
         self.field = f"(?: *{_QUOTED}[^{s}]*|[^{s}]*){s}"
         self.not_structure = bytes(set(range(256)) - set(f"{separator}\r\n".encode()))
+        self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != separator]
 
     def survey(self, block: bytes, last: bool) -> Layout:
         """Lay out a block of whole lines. Unless it is the file's last, a record left open is not included."""
-        lone_returns = b"\r" in block and block.count(b"\r") != block.count(b"\r\n")
-        if b'"' not in block and not lone_returns:
-            line = self.separator.encode() * (self.width - 1) + (b"\r\n" if b"\r" in block else b"\n")
-            skeleton = block.translate(None, self.not_structure)
-            count = len(skeleton) // len(line)
-            if skeleton == line * count and block.endswith(b"\n"):
-                return Layout(len(block), count)
-        text = pl.Series([block]).cast(pl.String)
-        lines = (
-            text.str.extract_all(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-            if lone_returns
-            else text.str.split("\n", inclusive=True)
-        )
-        records = lines.explode().to_frame("text").filter(pl.col("text") != "").with_row_index("line")
-        count = records.height
-        if b'"' in block:
-            records = records.with_columns(plain=pl.col("text").str.contains(self.plain))
-            if not records.filter(~pl.col("plain"))["text"].str.contains(self.closed).all():
-                records, count = self._join_quoted_lines(records, last)
-        else:
-            separators = pl.col("text").str.count_matches(self.separator, literal=True)
-            records = records.with_columns(plain=separators == self.width - 1)
-        size = pl.col("text").str.len_bytes()
-        if lone_returns:  # Polars needs them replaced, which must not happen to those inside quotes.
-            records = records.with_columns(pl.col("plain") & ~pl.col("text").str.contains('(?s)\r.*"'))
-        records = records.select("line", "plain", start=size.cum_sum() - size, end=size.cum_sum())
-        odd = tuple(records.filter(~pl.col("plain")).select("line", "start", "end").iter_rows())
-        plain = None if records.height == count and not odd else records.filter("plain")["line"]
-        return Layout(records["end"][-1] if records.height else 0, count, plain, odd, lone_returns)
+        layout = Layout(quotes=b'"' in block)
+        for untidy, group in groupby(self._slabs(block, layout.quotes), key=lambda slab: slab[1] is None):
+            slabs = list(group)
+            end = slabs[-1][0]
+            if not untidy:
+                layout.size, layout.lines = end, layout.lines + sum(lines or 0 for _, lines in slabs)
+                continue
+            self._go_through(block[layout.size : end], layout, last and end == len(block))
+            if layout.size < end:  # A quote is open, so what looked tidy after it may not be.
+                if end < len(block):
+                    self._go_through(block[layout.size :], layout, last)
+                break
+        layout.bare = not layout.continued and block.isascii() and not any(space in block for space in self.spaces)
+        return layout
 
-    def _join_quoted_lines(self, lines: pl.DataFrame, last: bool) -> tuple[pl.DataFrame, int]:
-        """Join lines into records, without a loop.
+    def _slabs(self, block: bytes, quotes: bool) -> Iterator[tuple[int, int | None]]:
+        """Where each slab ends and, if each of its lines is a plain record, how many they are."""
+        end = 0
+        while (start := end) < len(block):
+            end = block.find(b"\n", start + SLAB_BYTES) + 1 or len(block)
+            slab = block[start:end]
+            if quotes and b'"' in slab:
+                text = pl.Series([slab]).cast(pl.String).to_frame("text")
+                lines = pl.when(pl.col("text").str.contains(self.tidy)).then(_count(pl.col("text"), "\n"))
+                yield end, text.select(lines).item()
+                continue
+            ending = b"\r\n" if slab.endswith(b"\r\n") else b"\n"
+            line, skeleton = (
+                self.separator.encode() * (self.width - 1) + ending,
+                slab.translate(None, self.not_structure),
+            )
+            count = len(skeleton) // len(line)
+            tidy = (
+                skeleton == line * count and slab.endswith(ending) and (ending == b"\n" or slab.count(ending) == count)
+            )
+            yield end, count if tidy else None
+
+    def _go_through(self, part: bytes, layout: Layout, last: bool) -> None:
+        """Add the part's whole records to the layout, line by line."""
+        text, whole = pl.col("text"), pl.Series([part]).cast(pl.String)
+        lone_returns = b"\r" in part and part.count(b"\r") != part.count(b"\r\n")
+        lines = (
+            whole.str.extract_all(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+            if lone_returns
+            else whole.str.split("\n", inclusive=True)
+        )
+        plain = text.str.contains(self.plain) if b'"' in part else _count(text, self.separator) == self.width - 1
+        records = lines.explode().to_frame("text").filter(text != "").with_row_index("line", layout.lines)
+        records, count = records.with_columns(plain=plain), records.height
+        if b'"' in part and not records.filter(~pl.col("plain"))["text"].str.contains(self.closed).all():
+            records, continued = self._join_quoted_lines(records, last)
+            layout.continued.append(continued)
+            count = records.height + len(continued)
+        if lone_returns:  # Polars needs them replaced, which must not happen to those inside quotes.
+            records = records.with_columns(pl.col("plain") & ~text.str.contains('(?s)\r.*"'))
+            layout.lone_returns = True
+        size = text.str.len_bytes()
+        records = records.select(
+            "line", "plain", start=size.cum_sum() - size + layout.size, end=size.cum_sum() + layout.size
+        )
+        layout.odd += records.filter(~pl.col("plain")).select("line", "start", "end").rows()
+        layout.size, layout.lines = records["end"][-1] if records.height else layout.size, layout.lines + count
+
+    def _join_quoted_lines(self, lines: pl.DataFrame, last: bool) -> tuple[pl.DataFrame, pl.Series]:
+        """Join lines into records, without a loop. Also gives the lines that continue a record.
 
         A line ends inside quotes or not, depending on whether it began inside them. So it sets that state, keeps it or
         flips it, and the state after any line is the last one set, flipped as often as lines have flipped it since.
@@ -87,11 +140,12 @@ class Grammar:
         ).with_columns(inside=pl.when(opens == stays).then(opens ^ flips).forward_fill().fill_null(False) ^ flips)
         lines = lines.with_columns(first=pl.when(~pl.col("inside").shift(fill_value=False)).then("line").forward_fill())
         if lines["inside"][-1] and not last:
-            lines = lines.head(lines["first"][-1])
+            lines = lines.filter(pl.col("line") < pl.col("first").last())
         spans = pl.col("inside") | (pl.col("first") != pl.col("line"))
         joined = lines.filter(spans).group_by(line="first").agg(text.str.join(""))
         joined = joined.with_columns(plain=text.str.contains(self.plain))
-        return pl.concat([lines.filter(~spans).select(joined.columns), joined]).sort("line"), lines.height
+        records = pl.concat([lines.filter(~spans).select(joined.columns), joined]).sort("line")
+        return records, lines.filter(pl.col("first") != pl.col("line"))["line"]
 
     def split(self, records: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
         """Split odd records, given as `_line` and `_record`, into cells, and say what is wrong with each."""

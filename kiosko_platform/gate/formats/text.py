@@ -40,9 +40,15 @@ class TextFile:
         """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
         size = size or chunks.BLOCK_BYTES
         while True:
-            block = self.read(offset, size)
-            if offset + len(block) >= self.size:
+            if offset + size >= self.size:
+                block = self.read(offset, self.size - offset)
                 break
+            # A look at the last few lines first saves copying the block to cut it.
+            near = max(size - 4096, 0)
+            if end := self.read(offset + near, size - near).rfind(b"\n") + 1:
+                block = self.read(offset, near + end)
+                break
+            block = self.read(offset, size)
             # A carriage return at the very end may be half of a Windows line end.
             if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
                 block = block[:end]
