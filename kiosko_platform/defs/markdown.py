@@ -6,14 +6,31 @@ from collections.abc import Iterable, Sequence
 
 import dagster as dg
 
+# Asset lists show descriptions unrendered, backslashes and all, so only what could be read as markup is escaped.
+_MARKUP = re.compile(
+    r"""
+    ^[#>+-] | ^\*(?=\s)     # a heading, quote or list
+    | \\(?=[\W_])           # an escape
+    | (?<=\])[(:]           # the target of a link or picture
+    | <(?=\S.*>) | ^<       # HTML
+    | &(?=\#?\w+;)          # an entity
+    """,
+    re.VERBOSE,
+)
+_PAIRED = [re.compile(mark) for mark in ("`", "~", r"(?<=\S)\*|\*(?=\S)", r"(?<![^\W_])_|_(?![^\W_])")]
+
 
 def escaped(text: object) -> str:
-    # An underscore inside a word is no markup, and the asset lists show descriptions unrendered.
-    return re.sub(r"([\\`*\[\]<>|~#&!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(str(text).split()))
+    line = _MARKUP.sub(r"\\\g<0>", " ".join(str(text).split()))
+    line = re.sub(r"^\d+(?=[.)] )", r"\g<0>\\", line)  # A numbered list.
+    for mark in _PAIRED:
+        if len(mark.findall(line)) > 1:
+            line = mark.sub(r"\\\g<0>", line)
+    return line
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.MetadataValue:
-    lines = [headings, ["---"] * len(headings), *([escaped(cell) for cell in row] for row in rows)]
+    lines = [headings, ["---"] * len(headings), *([escaped(cell).replace("|", "\\|") for cell in row] for row in rows)]
     return dg.MetadataValue.md("\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 

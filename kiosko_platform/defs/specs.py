@@ -8,13 +8,15 @@ import dagster as dg
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
-from kiosko_platform.contracts.sql_lineage import Ref
+from kiosko_platform.contracts.project import Project
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 from kiosko_platform.contracts.tables import Table, quarantine_name, raw_name
 from kiosko_platform.defs import markdown
 from kiosko_platform.gate.formats.chunks import LINE, RECORD
-from kiosko_platform.gate.rules import is_required, value_rules
+from kiosko_platform.gate.rules import is_required
 from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
 from kiosko_platform.governance.catalog import Kind
+from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.pictures import lineage_picture
 from kiosko_platform.governance.shields import Shield
 from kiosko_platform.governance.standing import Standing, standings
@@ -60,13 +62,13 @@ def owners(owner: str | None) -> list[str]:
 
 
 def table_specs(store: Store, pictures: bool = False) -> dict[str, dg.AssetSpec]:
-    now, days = standings(store).tables, daily_partitions(store)
+    now, days, groups = standings(store).tables, daily_partitions(store), _groups(store.project)
     specs = []
     for name, table in store.project.tables.items():
         made = _dataset_specs(table, table.contract, now[name]) if table.contract else [_model_spec(table, now[name])]
-        specs += [
-            (spec.replace_attributes(partitions_def=days) if table.daily else spec, columns) for spec, columns in made
-        ]
+        for spec, columns in made:
+            placed = spec.replace_attributes(group_name=groups[name], partitions_def=days if table.daily else None)
+            specs.append((placed, columns))
     specs += [_view_spec(view, now[view.table.name]) for view in plan_views(store).values()]
     return {spec.key.to_user_string(): _with_columns(spec, columns, pictures) for spec, columns in specs}
 
@@ -74,15 +76,23 @@ def table_specs(store: Store, pictures: bool = False) -> dict[str, dg.AssetSpec]
 _Made = tuple[dg.AssetSpec, list[_Column]]
 
 
+def _groups(project: Project) -> dict[str, str]:
+    """A dataset shares a group with the models made from it alone, so the folded graph runs from left to right."""
+    groups: dict[str, str] = {}
+    for name, table in project.tables.items():
+        sources = {name} if table.contract else {groups[source] for source in table.inputs}
+        groups[name] = sources.pop() if len(sources) == 1 else "combined"
+    return groups
+
+
 def _spec(
-    name: str, kind: Kind, table: Table, group: str, deps: Iterable[str], about: str | None, **facts: str | None
+    name: str, kind: Kind, table: Table, deps: Iterable[str], about: str | None, **facts: str | None
 ) -> dg.AssetSpec:
     metadata = {OWNER: table.declared.owner, "declared in": table.path, **facts}
     return dg.AssetSpec(
         key_of(name),
         deps=[key_of(dep) for dep in deps],
         description=about and markdown.escaped(about),
-        group_name=group,
         owners=owners(table.declared.owner),
         kinds={"duckdb" if kind == "model" else "polars", "parquet"},
         tags={KIND: kind},
@@ -95,70 +105,56 @@ def _columns(table: Table, standing: Standing) -> list[_Column]:
     return [_Column(c.name, c.type, c.description, c.sources, standing.shields[c.name]) for c in table.columns.values()]
 
 
-def _review(standing: Standing) -> dict[str, str | None]:
+def _published_spec(table: Table, kind: Kind, deps: Iterable[str], standing: Standing) -> dg.AssetSpec:
+    """What needs someone's attention is also in the description, which is the first thing that the UI shows."""
     pending = "; ".join(f"{column}: {change}" for column, change in standing.pending.items())
-    return {
-        "review": standing.stage,
-        "pending approval": pending,
-        "not served": standing.closed,
-        "undecided": ", ".join(standing.undecided),
-    }
+    troubles = {"pending approval": pending, "not served": standing.closed, "undecided": ", ".join(standing.undecided)}
+    notes = [f"{label.capitalize()}: {trouble}." for label, trouble in troubles.items() if trouble]
+    about = " ".join(filter(None, [table.declared.description, *notes])) or None
+    spec = _spec(table.name, kind, table, deps, about, review=standing.stage, **troubles)
+    return spec.merge_attributes(tags={"review": standing.stage}) if standing.stage else spec
 
 
 def _dataset_specs(table: Table, contract: Contract, standing: Standing) -> Iterator[_Made]:
     name, raw, columns = table.name, raw_name(table.name), _columns(table, standing)
     source = contract.source.files or f"{contract.source.table} in {contract.source.duckdb}"
     delivered = [replace(column, type="string", sources=()) for column in columns]
-    yield (
-        _spec(
-            raw,
-            "raw",
-            table,
-            "deliveries",
-            table.inputs,
-            f"Deliveries of {name}, judged against its contract.",
-            source=source,
-        ),
-        delivered,
-    )
+    about = f"Deliveries of {name}, judged against its contract."
+    yield _spec(raw, "raw", table, table.inputs, about, source=source), delivered
     typed = [replace(column, constraints=_constraints(contract, column.name)) for column in columns]
-    yield _spec(name, "dataset", table, "published", [raw], contract.description, **_review(standing)), typed
+    yield _published_spec(table, "dataset", [raw], standing), typed
     held = [replace(column, type="string") for column in columns]
-    whole = [Ref(raw, "*")]
+    whole = [Ref(raw, WHOLE_TABLE)]
     held += [_Column(extra, *about, whole, Shield(None)) for extra, about in _QUARANTINE_COLUMNS.items()]
     held.append(
         _Column(RECORD, "string", "A malformed record's whole text.", [c.sources[0] for c in columns], Shield(None))
     )
     about = f"Rows of {name} that were held back, as delivered, with their reasons."
-    yield _spec(quarantine_name(name), "quarantine", table, "quarantine", [raw], about), held
+    yield _spec(quarantine_name(name), "quarantine", table, [raw], about), held
 
 
 def _constraints(contract: Contract, name: str) -> dg.TableColumnConstraints:
     column = contract.by_name[name]
-    other = [
-        f"fails if it {rule.reason.removeprefix(name).strip()}"
-        for rule in value_rules(column, contract.source.timezone)
-    ]
-    other += [f"references {column.references}"] * bool(column.references)
-    return dg.TableColumnConstraints(not is_required(column, contract), (name,) in contract.keys, other)
+    return dg.TableColumnConstraints(not is_required(column, contract), (name,) in contract.keys, [*limits_of(column)])
 
 
 def _model_spec(table: Table, standing: Standing) -> _Made:
-    spec = _spec(table.name, "model", table, "models", table.inputs, table.declared.description, **_review(standing))
-    return spec, _columns(table, standing)
+    return _published_spec(table, "model", table.inputs, standing), _columns(table, standing)
 
 
 def _view_spec(view: View, standing: Standing) -> _Made:
     table = view.table
     facts = {"not served": view.closed, "withheld": ", ".join(view.withheld), "rows limited by": ", ".join(view.rows)}
     about = f"What the role {view.role} sees of {table.name}, on all stored days."
-    spec = _spec(view.name, "view", table, f"role_{view.role}", [table.name, "access_policy"], about, **facts)
+    spec = _spec(view.name, "view", table, [table.name, "access_policy"], about, **facts)
     columns = [
         replace(c, type="string" if shown.mask else c.type, sources=[Ref(table.name, c.name)], masked=bool(shown.masks))
         for c in _columns(table, standing)
         if not view.closed and (shown := view.columns.get(c.name))
     ]
-    return spec.replace_attributes(code_version=digest(view.columns, view.rows)), columns
+    return spec.replace_attributes(
+        group_name=f"role_{view.role}", code_version=digest(view.columns, view.rows)
+    ), columns
 
 
 def _with_columns(spec: dg.AssetSpec, columns: list[_Column], pictures: bool) -> dg.AssetSpec:
@@ -167,7 +163,8 @@ def _with_columns(spec: dg.AssetSpec, columns: list[_Column], pictures: bool) ->
         protection = column.shield.protection
         tags: dict[str, str] = {"classification": protection.classification} if protection else {}
         tags |= {"pii": "masked" if column.masked else "true"} if column.shield.pii else {}
-        origin = f"From {', '.join(map(str, column.sources))}." if column.sources else None
+        sources = [f"the rows of {ref.table}" if ref.column == WHOLE_TABLE else str(ref) for ref in column.sources]
+        origin = f"From {', '.join(sources)}." if sources else None
         text = markdown.escaped(" ".join(filter(None, [column.description, origin])))
         described.append(dg.TableColumn(column.name, column.type, text or None, column.constraints, tags))
         if column.sources:
@@ -179,6 +176,8 @@ def _with_columns(spec: dg.AssetSpec, columns: list[_Column], pictures: bool) ->
         "dagster/column_lineage": dg.TableColumnLineage(lineage),
     }
     if pictures and columns:
-        png = lineage_picture(spec.key.to_user_string(), {column.name: column.sources for column in columns}, notes)
+        files = spec.metadata.get("source")  # A delivery's columns come from no table, but from its files.
+        drawn = {column.name: [Ref(files, column.name)] if files else column.sources for column in columns}
+        png = lineage_picture(spec.key.to_user_string(), drawn, notes)
         metadata["column lineage"] = markdown.picture("Column lineage", png)
     return spec.merge_attributes(metadata=metadata)

@@ -1,80 +1,104 @@
 """PNG pictures, as the Dagster UI shows no other kind."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 
 import polars as pl
 from PIL import Image, ImageDraw, ImageFont
 
-from kiosko_platform.contracts.sql_lineage import Ref
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 
-_INK, _FAINT, _PAPER, _BOX = "#1f2937", "#94a3b8", "#ffffff", "#eef2ff"
-_STATUS = {"PASS": "#15803d", "EXCEPTED": "#b45309", "FAIL": "#b91c1c"}
-_ROW, _MOST_COLUMNS = 26, 60
+_INK, _EDGE, _PAPER, _WASH, _PLAIN, _PERSONAL = "#182226", "#b4bcbc", "#ffffff", "#eef1f1", "#0b5f8a", "#6d3bb0"
+_STATUS = {"PASS": ("#2e8b57", "passed"), "EXCEPTED": ("#f5b42e", "excepted"), "FAIL": ("#b02a22", "failed")}
+_MARGIN, _ROW, _CARD, _GAP, _MOST_COLUMNS = 12, 28, 310, 180, 60
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    # Pillow's own font has no accented letters.
+    for name in ("LiberationSans-Regular.ttf", "Arial.ttf", "DejaVuSans.ttf"):
+        with suppress(OSError):
+            return ImageFont.truetype(name, size, layout_engine=ImageFont.Layout.BASIC)
     return ImageFont.load_default(size)
 
 
 def _png(image: Image.Image) -> bytes:
-    image.quantize(32, Image.Quantize.FASTOCTREE).save(file := io.BytesIO(), "PNG")
+    image.save(file := io.BytesIO(), "PNG", compress_level=3)
     return file.getvalue()
 
 
-def _short(text: str, most: int = 38) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+def _fitted(text: str, width: float) -> str:
+    text = " ".join(text.split())[:80]
+    while _font(14).getlength(text) > width:
+        text = text[:-4] + "..."
+    return text
 
 
 def lineage_picture(table: str, columns: Mapping[str, Sequence[Ref]], notes: Mapping[str, str]) -> bytes:
     """Each column on the right, joined to its direct sources on the left. `notes` marks protected columns."""
     shown = dict(list(columns.items())[:_MOST_COLUMNS])
-    groups: dict[str, dict[str, None]] = {}
+    groups: dict[str, dict[Ref, None]] = {}
     for ref in [ref for sources in shown.values() for ref in sources][: 4 * _MOST_COLUMNS]:
-        groups.setdefault(ref.table, {})[ref.column] = None
-    rows = max(sum(len(names) + 2 for names in groups.values()) - 1, len(shown) + 2)
-    image = Image.new("RGB", (760, rows * _ROW + 20), _PAPER)
+        groups.setdefault(ref.table, {})[ref] = None
+    more = [(f"and {len(columns) - len(shown)} more", "")] * (len(columns) > len(shown))
+    labels = [(name, notes.get(name, "")) for name in shown] + more
+    rows = max(sum(len(refs) + 2 for refs in groups.values()) - 1, len(labels) + 1)
+    image = Image.new("RGB", (2 * (_MARGIN + _CARD) + _GAP, 2 * _MARGIN + rows * _ROW), _PAPER)
     draw = ImageDraw.Draw(image)
 
-    def box(x: int, row: int, title: str, labels: Sequence[str]) -> list[int]:
-        top = 10 + row * _ROW
-        draw.rounded_rectangle((x, top, x + 280, top + (len(labels) + 1) * _ROW), 6, _BOX, _FAINT)
-        draw.rounded_rectangle((x, top, x + 280, top + _ROW), 6, _INK, corners=(True, True, False, False))
-        for n, text in enumerate([title, *labels]):
-            draw.text((x + 10, top + n * _ROW + _ROW // 2), _short(text), _INK if n else _PAPER, _font(14), "lm")
-        return [top + n * _ROW + _ROW * 3 // 2 for n in range(len(labels))]
-
     starts: dict[Ref, int] = {}
-    row = 0
-    for source, names in groups.items():
-        starts |= dict(zip((Ref(source, name) for name in names), box(10, row, source, list(names)), strict=True))
-        row += len(names) + 2
-    labels = [f"{name}  ({notes[name]})" if name in notes else name for name in shown]
-    more = [f"and {len(columns) - len(shown)} more"] * (len(columns) > len(shown))
-    for name, end in zip(shown, box(470, 0, table, labels + more), strict=False):
-        for start in (starts[ref] for ref in shown[name] if ref in starts):
-            curve = [(290 + 180 * t, start + (end - start) * t * t * (3 - 2 * t)) for t in (n / 24 for n in range(25))]
-            colour = _STATUS["FAIL"] if name in notes else "#4f46e5"
-            draw.line(curve, colour, 2)
-            draw.polygon([(470, end), (462, end - 4), (462, end + 4)], colour)
+    for n, (source, refs) in enumerate(groups.items()):
+        names = [("(its rows)" if ref.column == WHOLE_TABLE else ref.column, "") for ref in refs]
+        starts |= zip(refs, _card(draw, _MARGIN, len(starts) + 2 * n, source, names), strict=True)
+    ends = dict(zip(shown, _card(draw, _MARGIN + _CARD + _GAP, 0, table, labels), strict=False))
+    for colour, names_in in ((_PLAIN, shown.keys() - notes), (_PERSONAL, shown.keys() & notes)):
+        if joins := [(starts[ref], ends[name]) for name in names_in for ref in shown[name] if ref in starts]:
+            image.paste(colour, (_MARGIN + _CARD, 0), _arrows(joins, image.height))
     return _png(image)
+
+
+def _card(draw: ImageDraw.ImageDraw, x: int, row: int, title: str, labels: Sequence[tuple[str, str]]) -> list[int]:
+    """Draws a table with its columns and their notes, and returns the height at which each column stands."""
+    top, right = _MARGIN + row * _ROW, x + _CARD
+    draw.rounded_rectangle((x, top, right, top + (len(labels) + 1) * _ROW), 4, _PAPER, _EDGE)
+    draw.rounded_rectangle((x, top, right, top + _ROW), 4, _INK, corners=(True, True, False, False))
+    draw.text((x + 12, top + _ROW // 2), _fitted(title, _CARD - 24), _PAPER, _font(14), "lm")
+    middles = [top + n * _ROW + _ROW * 3 // 2 for n in range(len(labels))]
+    for y, (name, note) in zip(middles, labels, strict=True):
+        draw.text((x + 12, y), _fitted(name, _CARD - (90 if note else 24)), _INK, _font(14), "lm")
+        if note:
+            draw.text((right - 12, y), note, _PERSONAL, _font(13), "rm")
+    return middles
+
+
+def _arrows(joins: Iterable[tuple[int, int]], height: int) -> Image.Image:
+    """A mask for the gap between the cards. Pillow's lines are jagged, so they are drawn large and then shrunk."""
+    scale = 3
+    width, steps = _GAP * scale, [n / 32 for n in range(33)]
+    draw = ImageDraw.Draw(mask := Image.new("L", (width, height * scale)))
+    for start, end in ((start * scale, end * scale) for start, end in joins):
+        draw.line([((width - 20) * t, start + (end - start) * t * t * (3 - 2 * t)) for t in steps], 255, 5)
+        draw.polygon([(width, end), (width - 24, end - 12), (width - 24, end + 12)], 255)
+    return mask.reduce(scale)
 
 
 def status_chart(results: pl.DataFrame) -> bytes:
     """A bar for each domain, with its counts in words beside it."""
     domains = sorted(results.partition_by("domain", as_dict=True).items())
-    image = Image.new("RGB", (900, 70 + 40 * len(domains)), _PAPER)
+    image = Image.new("RGB", (900, 76 + 40 * len(domains)), _PAPER)
     draw = ImageDraw.Draw(image)
-    draw.text((20, 28), "Control status by domain", _INK, _font(18), "lm")
-    widest = max((rows.height for _, rows in domains), default=1)
+    draw.text((20, 30), "Control status by domain", _INK, _font(20), "lm")
+    most, left, width = max((rows.height for _, rows in domains), default=1), 200, 420
     for n, ((domain,), rows) in enumerate(domains):
-        x, y = 220.0, 74 + 40 * n
-        draw.text((20, y), _short(str(domain), 26), _INK, _font(14), "lm")
-        counts = {status: count for status in _STATUS if (count := rows.filter(status=status).height)}
-        for status, count in counts.items():
-            draw.rectangle((x, y - 12, (x := x + 420 * count / widest), y + 12), _STATUS[status], _PAPER)
-        words = ", ".join(f"{count} {status.lower()}" for status, count in counts.items())
-        draw.text((x + 10, y), words, _INK, _font(14), "lm")
+        x, y = float(left), 80 + 40 * n
+        draw.text((20, y), _fitted(str(domain), left - 32), _INK, _font(14), "lm")
+        draw.rectangle((left, y - 11, left + width, y + 11), _WASH)
+        counts = {look: count for status, look in _STATUS.items() if (count := rows.filter(status=status).height)}
+        for (colour, _), count in counts.items():
+            # One failure among hundreds must still show.
+            draw.rectangle((x, y - 11, (x := x + max(4, width * count / most)), y + 11), colour)
+        words = ", ".join(f"{count:,} {word}" for (_, word), count in counts.items())
+        draw.text((left + width + 20, y), words, _INK, _font(14), "lm")
     return _png(image)

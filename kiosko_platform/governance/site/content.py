@@ -11,21 +11,12 @@ from kiosko_platform.gate.rules import is_required
 from kiosko_platform.gate.verdict import CHECKS, plural
 from kiosko_platform.governance.catalog import Listed, Listing, catalog_entries
 from kiosko_platform.governance.controls import CONTROLS
+from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.site.history import history
 from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.store import Store
 
-_LIMITS = {
-    "minimum": "at least {}",
-    "maximum": "at most {}",
-    "exclusive_minimum": "above {}",
-    "exclusive_maximum": "below {}",
-    "min_length": "at least {} characters",
-    "max_length": "at most {} characters",
-    "pattern": "matches {}",
-    "references": "found in {}",
-}
 _ON_VIOLATION = {
     "quarantine": "Failing rows are held, and the rest published",
     "reject": "The whole delivery is rejected",
@@ -100,11 +91,7 @@ def _rules(column: Column, contract: Contract) -> Iterator[str]:
     for key in (key for key in contract.keys if column.name in key):
         others = [name for name in key if name != column.name]
         yield f"unique with {', '.join(others)}" if others else "unique"
-    yield from (words.format(limit) for key, words in _LIMITS.items() if (limit := getattr(column, key)) is not None)
-    if column.allowed:
-        yield f"one of {plural(len(column.allowed), 'listed value')}"
-    if column.baseline:
-        yield f"near the baseline for its {column.baseline.by}"
+    yield from limits_of(column)
 
 
 def _terms(contract: Contract) -> Iterator[tuple[str, str]]:

@@ -70,4 +70,4 @@ function delivery({ history }, n) {
 const deliveryOn = (table, day) => delivery(table, (Date.parse(day) - Date.parse(table.history.first)) / DAY);
 const arrived = (packed) => packed && !["missing", "deleted"].includes(packed[0]);
 const lastArrived = (table) => delivery(table, table.history.days.findLastIndex(arrived));
-const missingDays = (table) => table.history.days.filter((packed) => packed?.[0] === "missing").length;
+const countOf = (state, days) => days.filter((packed) => packed?.[0] === state).length;

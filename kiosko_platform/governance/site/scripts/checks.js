@@ -7,11 +7,11 @@ const CHECK_QUESTIONS = {
   consistency: "Is every reference known?",
   accuracy: "Are values near their baselines?",
   freshness: "Did the file come in time?",
-  volume: "Is it as large as expected?",
+  volume: "Is it the expected size?",
 };
 const DAY_STATES = {
   passed: "The delivery failed no check.",
-  failed: "The delivery was published, but for any rows that are held.",
+  failed: "Its accepted rows were published.",
   rejected: "Nothing of this delivery was published. Any earlier version stays.",
   unreadable: "A file was unreadable or emptied. Any earlier version of it stays.",
   missing: "A file was due, and none has been judged.",
@@ -23,16 +23,16 @@ const STRIP_DAYS = 30;
 function checksSection({ table: name, day }) {
   const table = datasets.find((dataset) => dataset.name === name);
   if (table) return datasetChecks(table, day);
-  const headings = ["Dataset", "Last delivery", `${STRIP_DAYS} days up to it`, "Passed", "With failures", "No file"];
+  const headings = ["Dataset", "Last delivery", "Days up to it", "Passed", "With failures", "No file"];
   const dailyFirst = datasets.toSorted((one, other) => !one.history.first - !other.history.first);
   const cells = (table) => {
     const came = table.history.days.filter(arrived);
-    const clean = came.filter(([state]) => state === "passed").length;
+    const clean = countOf("passed", came);
     return [
       el("a.name", { href: address("checks", { table: table.name }) }, table.name),
       lastDelivery(table),
       table.history.first ? strip(table) : el("span.quiet", "One snapshot"),
-      ...[clean, came.length - clean, missingDays(table)].map(number),
+      ...[clean, came.length - clean, countOf("missing", table.history.days)].map(number),
     ];
   };
   return [
@@ -124,14 +124,14 @@ function dayPanel(day, found) {
 
 function reasonsOf(check, found) {
   const [failedRows, reasons] = found.failures[check] ?? [0, null];
-  if (found.state === "missing") return reasons ? ["No file came."] : [];
+  if (found.state === "missing") return reasons ? ["No file came"] : [];
   if (check === "freshness") {
-    return [found.age === null ? "No valid event time." : `The newest event was ${found.age} hours old on arrival.`];
+    return [found.age === null ? "No valid event time" : `The newest event was ${found.age} hours old on arrival`];
   }
   if (check === "volume") {
-    return [plural(found.rows, "row") + (reasons ? ": the delivery isn't the size that the contract expects." : ".")];
+    return [plural(found.rows, "row") + (reasons ? ": the delivery isn't the size that the contract expects" : "")];
   }
   const lines = Object.entries(reasons ?? {}).map(([reason, count]) => `${plural(count, "row")}: ${reason}`);
   if (lines.length > 1) lines.push(`${plural(failedRows, "row")} in all`);
-  return reasons && !lines.length ? ["A file couldn't be read."] : lines;
+  return reasons && !lines.length ? ["A file couldn't be read"] : lines;
 }

@@ -3,9 +3,9 @@
 const ROOMY = 14; // Up to this many tables are drawn together, with their columns.
 const FEW_COLUMNS = 12;
 const MOST_ROUTED = 60; // With more cards than this, a long line may pass behind one.
+const isSmall = catalog.tables.length <= ROOMY;
 
 function lineageSection({ table: name, column: columnName }) {
-  const isSmall = catalog.tables.length <= ROOMY;
   const focus = assets.get(name) ?? (isSmall ? null : catalog.tables[0]);
   const chosen = focus?.byName.get(columnName);
   const lit = new Map(chosen ? [[chosen, "chosen"]] : []);
@@ -13,7 +13,7 @@ function lineageSection({ table: name, column: columnName }) {
   for (const column of chosen ? reach(chosen, "to") : []) lit.set(column, "user");
 
   const related = focus && [focus.rows, ...reach(focus.rows, "from"), ...reach(focus.rows, "to")];
-  const whole = isSmall && (chosen || !focus);
+  const whole = isSmall && (chosen ? matchMedia("(min-width: 861px)").matches : !focus);
   const tables = whole ? [...assets.values()] : (chosen ? [...lit.keys()] : related).map((column) => column.table);
   const touched = new Set([...lit.keys()].map((column) => column.table));
   const isDrawn = (table) => table.kind !== "quarantine" || touched.has(table) || table === focus;
@@ -23,12 +23,13 @@ function lineageSection({ table: name, column: columnName }) {
   const legend = el(
     "span.row.legend",
     [["source", "Source"], ["chosen", "Chosen"], ["user", "Downstream"]].map(([how, words]) => el(`span.column.${how}`, words)),
-    el("span.quiet", "┄ decides which rows"),
+    badge("personal"),
+    el("span.quiet", "- - - decides which rows"),
   );
   const toolbar = el("div.toolbar", picker("Table", choices, focus?.name, (table) => address("lineage", { table })), legend);
   const drawn = [...new Set(tables)].filter(isDrawn);
   return [
-    heading("Lineage", "Choose a column to light up where it comes from, and everything that it reaches."),
+    heading("Lineage", "Choose a column to light up its sources, and everything downstream of it."),
     panel(null, toolbar, drawn.length ? graph(drawn, focus, lit) : el("p.empty", "There are no tables yet.")),
     chosen && trail(chosen, lit),
   ];
@@ -109,9 +110,9 @@ function graph(tables, focus, lit) {
       })),
   );
   const tableLines = cards.flatMap((to) =>
-    [...to.inputs].map((from) => ({ from, to, stops: [from.node.firstChild, to.node.firstChild], look: "" })),
+    [...to.inputs].map((from) => ({ from, to, stops: [from.node.firstChild, to.node.firstChild], look: lit.size ? "faded" : "" })),
   );
-  const lines = lit.size ? columnLines : tableLines;
+  const lines = [...tableLines, ...columnLines];
   const layers = arrange(cards, cards.length <= MOST_ROUTED ? lines : []);
   const drawing = el("svg", { "aria-hidden": true });
   const canvas = el("div.canvas", drawing, layers.map((layer) => el("div.layer", layer.map((item) => item.node))));
@@ -120,14 +121,12 @@ function graph(tables, focus, lit) {
   return view;
 }
 
-/** Each layer's cards in order, with a gap kept between them for every line that crosses the layer. */
+/** Each layer's cards in order, with a gap kept between them for each card whose lines cross the layer. */
 function arrange(cards, lines) {
   const layers = Array.from({ length: Math.max(...cards.map((card) => card.layer)) + 1 }, () => []);
   for (const card of cards) layers[card.layer].push(card);
-  const gaps = new Map();
   for (const { from, to, stops } of lines) {
-    if (!gaps.has(stops[0])) gaps.set(stops[0], []);
-    const own = gaps.get(stops[0]);
+    const own = (from.gaps ??= []);
     const crossed = Math.max(0, to.layer - from.layer - 1);
     while (own.length < crossed) {
       own.push({ node: el("div.gap"), inputs: new Set([own.at(-1) ?? from]) });
@@ -157,8 +156,9 @@ function cardNode({ kind, tables }, focus, lit, isRoomy, anchors) {
     const isMasked = kind === "view" && !column.isRows && servedAs(column) === "masked";
     const mark = column.pii ? "personal" : isMasked && "masked";
     const states = [{ source: "source", user: "downstream" }[how], mark];
+    const unlit = address("lineage", { table: !isSmall && column.table.name });
     const link = {
-      href: how === "chosen" ? address("lineage", catalog.tables.length > ROOMY ? { table: column.table.name } : {}) : lineageOf(column),
+      href: how === "chosen" ? unlit : lineageOf(column),
       title: fullName(column),
       "aria-label": [fullName(column), ...states].filter(Boolean).join(", "),
       "aria-current": how === "chosen",

@@ -15,8 +15,8 @@ function overview() {
   const failed = findings.filter((finding) => finding.status === "FAIL").length;
   const passed = findings.filter((finding) => finding.status === "PASS").length;
   const came = datasets.flatMap((table) => table.history.days.filter(arrived));
-  const missing = datasets.reduce((sum, table) => sum + missingDays(table), 0);
-  const clean = came.filter(([state]) => state === "passed").length;
+  const missing = datasets.reduce((sum, table) => sum + countOf("missing", table.history.days), 0);
+  const clean = countOf("passed", came);
   const personal = allColumns.filter((column) => column.pii).length;
   const share = (part, whole) => `${number(part)} of ${number(whole)}`;
   return el(
@@ -45,7 +45,7 @@ function tableGrid(tables) {
 function reviewBadges(table) {
   const undecided = table.path ? table.columns.filter((column) => !column.classification).length : 0;
   const badges = [
-    table.review && badge(table.review),
+    table.review ? badge(table.review) : table.path && el("span.quiet", "As its sources"),
     table.pending?.length > 0 && badge("pending"),
     undecided > 0 && badge("undecided", `${undecided} undecided`),
   ];
@@ -54,9 +54,10 @@ function reviewBadges(table) {
 
 function lastDelivery(table) {
   const last = lastArrived(table);
-  if (!last) return el("span.quiet", "None yet");
-  const href = address("checks", { table: table.name });
-  return el("a.row.unadorned", { href }, badge(last.state), last.day && el("span.quiet", shortDate(last.day)));
+  const overdue = countOf("missing", table.history.days.slice(table.history.days.findLastIndex(arrived) + 1));
+  const link = { href: address("checks", { table: table.name }) };
+  const verdict = last ? [badge(last.state), last.day && el("span.quiet", shortDate(last.day))] : "None yet";
+  return [el("a.row.unadorned", link, verdict), overdue > 0 && el("small.overdue", `${plural(overdue, "day")} overdue`)];
 }
 
 function tableSection(table) {
@@ -68,6 +69,8 @@ function tableSection(table) {
     ["Review", reviewBadges(table)],
     ["Last delivery", table.history && lastDelivery(table)],
     ...(table.terms ?? []),
+    ["Made from", neighbours(table.rows.from)],
+    ["Used by", neighbours(table.rows.to)],
   ]);
   const headings = ["Column", "Type", "Protection", table.history ? "Rules" : "Made from"];
   const columns = grid("Columns", headings, table.columns, (column) => [
@@ -83,8 +86,20 @@ function tableSection(table) {
     notice("Waiting for approval. Until then the stricter protection holds.", table.pending),
     panel(null, about),
     panel("Columns", columns),
-    panel("Who sees what", accessGrid(table.columns, catalog.roles, (column) => column.name), closedViews(table)),
+    panel("Who sees what", readers(table), closedViews(table)),
   ];
+}
+
+function neighbours(columns) {
+  const tables = [...new Set(columns.map((column) => column.table))].filter((table) => tableNamed(table.name));
+  const more = tables.length > 8 && `, and ${tables.length - 8} more`;
+  return tables.length > 0 && [joined(tables.slice(0, 8).map(tableLink)), more];
+}
+
+function readers(table) {
+  const roles = catalog.roles.filter((role) => table.columns.some((column) => column.roles.has(role.name)));
+  if (roles.length) return accessGrid(table.columns, roles, (column) => column.name);
+  return el("p.empty", "No role reads this table itself. Its lineage shows what they see of the tables made from it.");
 }
 
 function protection(column) {
