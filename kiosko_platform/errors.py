@@ -16,8 +16,13 @@ class ContractError(KioskoError):
     """Contracts, models or the policy are badly written. Holds every problem, one to a line."""
 
     def __init__(self, problems: Iterable[str]) -> None:
-        self.problems = list(dict.fromkeys(problems))
+        self.problems = sorted(dict.fromkeys(problems), key=_file_and_line)
         super().__init__("\n".join(self.problems))
+
+
+def _file_and_line(problem: str) -> tuple[str, int]:
+    found = re.match(r"(.*?):(\d+): ", problem)
+    return (found[1], int(found[2])) if found else ("", 0)
 
 
 class UnreadableError(KioskoError):

@@ -31,6 +31,12 @@ BOUNDS = ("minimum", "maximum", "exclusive_minimum", "exclusive_maximum")
 MAX_COLUMNS = 2000
 
 
+def _weekday(text: object) -> object:
+    names = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+    word = str(text).lower()
+    return word[:3] if any(name.startswith(word) for name in names) else text
+
+
 class Baseline(Declared):
     by: str = Field(description="The column whose value picks the baseline.")
     values: dict[str, Decimal] | None = Field(None, description="The baseline of each key.")
@@ -97,7 +103,7 @@ class Source(Declared):
     start: date | None = Field(None, description="The first day. By default, that of the earliest file.")
     end: date | None = Field(None, description="The last day.")
     timezone: TimeZone = Field("UTC", description="The zone of times that have no offset.")
-    days: tuple[Annotated[Weekday, BeforeValidator(lambda day: str(day).lower()[:3])], ...] = Field(
+    days: tuple[Annotated[Weekday, BeforeValidator(_weekday)], ...] = Field(
         WEEKDAYS, description="The weekdays on which a file is due."
     )
     closed: tuple[date, ...] = Field((), description="Dates on which none is.")

@@ -1,6 +1,5 @@
 """The strict base of everything that users declare, and the kinds of text that it is made of."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Callable
@@ -51,7 +50,7 @@ Name = Annotated[str, _shaped(NAME, "Use letters, digits and _, and start with a
 ColumnPath = Annotated[str, _shaped(rf"{NAME}\..+", "Write it as TABLE.COLUMN.")]
 Text = Annotated[str, _shaped(r"(?s).*\S.*", "Fill it in.")]
 TimeZone = Annotated[str, _known_to(ZoneInfo, "Use a name such as UTC or Europe/Madrid.")]
-Encoding = Annotated[str, _known_to(codecs.getincrementaldecoder, "Use a name such as utf-8, cp1252 or utf-16.")]
+Encoding = Annotated[str, _known_to("a".encode, "Use a name such as utf-8, cp1252 or utf-16.")]
 # A value as it was typed. The column's type says what it means.
 Typed = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kiosko_platform.contracts.coherence import contract_problems
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.contract import ColumnType, Contract
 from kiosko_platform.contracts.declared import Declared
 from kiosko_platform.contracts.yaml_file import Location, YamlFile, read_yaml
 from kiosko_platform.errors import ContractError, suggest
@@ -25,6 +26,7 @@ _SHAPES = {
     "int_parsing": "must be a whole number, such as 20",
     "decimal_parsing": "must be a number, such as 0.5",
     "date_from_datetime_parsing": "must be a date, such as 2026-08-03",
+    "date_from_datetime_inexact": "must be a date, such as 2026-08-03",
     "time_parsing": 'must be a time of day, such as "09:00"',
 }
 
@@ -56,11 +58,13 @@ def parse(file: YamlFile, kind: type[D]) -> D | None:
     placed = {at: e for at, e in placed.items() if not any(other[: len(at)] == at != other for other in placed)}
     for at, error in reversed(placed.items()):
         file.problems.append(file.problem(at, _explain(error, at, data, kind)))
-    for at in placed:
+    for at, error in placed.items():
         if at and isinstance(parent := _at(data, at[:-1]), dict):
-            parent.pop(at[-1], None)
-            if at[-1] == "type":
-                return None
+            wrong = str(parent.pop(at[-1], None))
+            # What can't be left out gets a stand-in, so that the mistakes behind it are found too.
+            stand_ins = {"owner": ["?"], "type": get_close_matches(wrong.lower(), get_args(ColumnType), n=1)}
+            if error["type"] != "extra_forbidden" and (stand_in := stand_ins.get(str(at[-1]))):
+                parent[at[-1]] = stand_in[0]
     try:
         return kind.model_validate(data)
     except ValidationError:

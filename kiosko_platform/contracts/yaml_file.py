@@ -12,6 +12,7 @@ from kiosko_platform.errors import ContractError
 MAX_BYTES = 2 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
 
 Location = tuple[str | int, ...]
 
@@ -49,6 +50,8 @@ def read_yaml(path: Path, label: str) -> YamlFile:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Indent with spaces, close every bracket, and put quotes around text that holds : # { } * or %."
+        if "nesting depth" in str(error.problem):  # The parser looks ahead, and may meet its own limit first.
+            raise ContractError([f"{label}:{line}: {_TOO_DEEP}"]) from None
         raise ContractError([f"{label}:{line}: not valid YAML ({error.problem}). {fix}"]) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
@@ -76,7 +79,7 @@ class _Builder:
         self.count += 1
         self.file.lines.setdefault(location, _line(event))
         if depth > MAX_DEPTH:
-            raise self.refuse(event, f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+            raise self.refuse(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.refuse(event, f"*{event.anchor} names no anchor. If it is text, put it in quotes.")

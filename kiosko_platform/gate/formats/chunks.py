@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.contract import NUMBERS, Contract
 from kiosko_platform.gate.formats.header import Header
 
 LINE, FAULT, RECORD = "_line", "_fault", "_record"
@@ -85,15 +85,25 @@ def cells_of(
     return Cells(shaped(cells, names), bare)
 
 
-def number_text(text: pl.Expr, contract: Contract, name: str) -> pl.Expr:
-    """A number that a file stores as a number, written so that the contract's `decimal_mark` reads it back."""
+def _rewriting(contract: Contract, name: str) -> tuple[str, str] | None:
+    """How to write a number that a file stores as one, so that the contract's `decimal_mark` reads it back."""
     column = contract.by_name.get(name)
-    if not column or column.is_text:
-        return text
+    if not column or column.type not in NUMBERS:
+        return None
     if contract.source.decimal_mark == ",":
-        return text.str.replace(".", ",", literal=True)
-    # 1.250 typed into a cell may be over a thousand. Stored as a number, it can't be.
-    return text.str.replace(r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$", "${1}0")
+        return r"^(-?[0-9]+)\.", ","
+    # Typed as text, 2.000 may be two thousand. Stored as a number, it can't be.
+    return (r"^(-?[1-9][0-9]{0,2}\.000)$", "0") if column.type == "integer" else None
+
+
+def number_text(text: pl.Expr, contract: Contract, name: str) -> pl.Expr:
+    how = _rewriting(contract, name)
+    return text.str.replace(how[0], "${1}" + how[1]) if how else text
+
+
+def stored_number(text: str, contract: Contract, name: str) -> str:
+    how = _rewriting(contract, name)
+    return re.sub(how[0], r"\g<1>" + how[1], text) if how else str(text)
 
 
 def escaped(separator: str) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -111,11 +112,12 @@ class _Reader:
         return chunks.cells_of(cells, names, self.header, self.unnamed, layout.bare)
 
     def plain_cells(self, block: bytes, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
-        if layout.odd or not block.startswith(b"\n"):
+        if layout.odd or layout.lone_returns or not block.startswith(b"\n"):
             view, edges = memoryview(block)[1:], [0, *(edge for _, *span in layout.odd for edge in span), layout.size]
-            block = b"".join([b"\n", *(view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))])
-        if layout.lone_returns:
-            block = _LONE_RETURN.sub(b"\n", block)
+            parts = [view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+            block = b"".join([b"\n", *(_LONE_RETURN.sub(b"\n", p) if layout.lone_returns else p for p in parts)])
+        if block.startswith(BOM_UTF8, 1):  # Polars would drop it here, and nowhere else.
+            block = b"\n" + BOM_UTF8 + block[1:]
         schema = dict.fromkeys(self.labels, pl.String)
         # With only some columns asked for, an empty record can't be told from one whose other cells are filled.
         whole = set(names) >= set(self.header.names) - {None}

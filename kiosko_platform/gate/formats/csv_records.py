@@ -58,6 +58,8 @@ class Grammar:
         self.closed = f"^{closed}(?:{s}{closed})*$"
         self.sound = f"^{sound}(?:{s}{sound})*$"
         self.field = f"(?: *{_QUOTED}[^{s}]*|[^{s}]*){s}"
+        blank = '(?: *"\\s*" *|\\s*)'
+        self.empty = f"^(?:{blank}(?:{s}{blank})*|\\x1a)$"  # Old tools end a file with Ctrl-Z.
         self.not_structure = bytes(set(range(256)) - set(f"{separator}\r\n".encode()))
         self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != separator]
 
@@ -175,7 +177,7 @@ class Grammar:
         return (
             records.lazy()
             .with_columns(record.str.strip_chars_end("\r\n"))
-            .filter(~record.str.contains(f'^(?:\\s|\\x1a|{escaped(self.separator)}|"")*$'))
+            .filter(~record.str.contains(self.empty))
             .with_columns((record + self.separator).str.extract_all(self.field).alias("__fields"))
             .with_columns(fault.alias(FAULT), fields.list.head(self.width).list.eval(unquoted))
             .select(

@@ -1,7 +1,8 @@
 """JSON Lines: one object to a line. Numbers keep their digits, as they never pass through a float."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,23 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.formats.chunks import Chunk, Reading, cells_of, text_schema
+from kiosko_platform.gate.formats.chunks import (
+    LINE,
+    RECORD,
+    Cells,
+    Chunk,
+    Reading,
+    number_text,
+    shaped,
+    stored_number,
+    text_schema,
+)
 from kiosko_platform.gate.formats.header import accept_header, match_header
 from kiosko_platform.gate.formats.text import TextFile
+
+_MOST_FLAT_KEYS = 300
+# In a flat object: a value other than null and the empty text, without which the record is empty.
+_SOME_VALUE = r'" *: *(?:"[^"]|[^"n ])'
 
 
 class _Number(str):
@@ -35,6 +50,24 @@ def encode(value: Any) -> str:
     return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
+def _numbered(block: bytes, line: int) -> pl.DataFrame:
+    if b"\r" in block:
+        block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    lines = pl.Series(RECORD, [block.removesuffix(b"\n")]).cast(pl.String).str.split("\n").explode()
+    return lines.to_frame().with_row_index(LINE, line)
+
+
+def _flat_object(keys: Sequence[str], captured: Collection[int]) -> str:
+    """A regular expression for an object with these keys, and with no escape or nesting in its values."""
+    text, word = r'[^"\\\x00-\x1f]*', r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false"
+    pairs = [
+        f"{pl.escape_regex(json.dumps(key, ensure_ascii=False))} *: *"
+        + (f'(?:"(?<text{n}>{text})"|(?<word{n}>{word})|null)' if n in captured else f'(?:"{text}"|{word}|null)')
+        for n, key in enumerate(keys)
+    ]
+    return r"^\{ *" + " *, *".join(pairs) + r" *\}$"
+
+
 def read_json_lines(file: TextFile, contract: Contract) -> Reading:
     reading = Reading(iter(()), [], [])
     reading.chunks = _Reader(contract, reading).chunks(file)
@@ -51,14 +84,15 @@ class _Reader:
         self.keys: dict[str, None] = {}
 
     def chunks(self, file: TextFile) -> Iterator[Chunk]:
-        offset, line, header = file.start, 1, match_header([], self.contract)
+        offset, line = file.start, 1
         while offset < file.size:
-            block = file.lines_at(offset, line)
-            lines = block.splitlines()
-            rows = [row for n, text in enumerate(lines, line) if (row := self.row(text.decode(), n))]
-            cells = pl.DataFrame(rows, schema=text_schema(self.names), orient="row")
-            yield partial(cells_of, cells, header=header)
-            offset, line = offset + len(block), line + len(lines)
+            lines = _numbered(block := file.lines_at(offset, line), line)
+            keys = self.usual_keys(lines[RECORD])
+            others = lines.filter(~pl.col(RECORD).str.contains(_flat_object(keys, ()))) if keys else lines
+            rows = [row for n, text in others.iter_rows() if (row := self.row(text, n))]
+            odd = pl.DataFrame(rows, schema=text_schema(self.names), orient="row")
+            yield partial(self.read, file, (offset, len(block), line), keys, others[LINE], odd)
+            offset, line = offset + len(block), line + lines.height
         if not self.keys:
             raise UnreadableError("is empty, or has no line that is a JSON object. Write one object to a line.")
         header = match_header(list(self.keys), self.contract)
@@ -67,6 +101,42 @@ class _Reader:
         if needed or not header.matches:
             accept_header([header], self.contract)
         self.reading.header, self.reading.unknown = header.cells, header.unknown
+
+    def usual_keys(self, lines: pl.Series) -> tuple[str, ...]:
+        """The keys of the block's first record. Flat records with just those, in that order, need no Python."""
+        with suppress(ValueError, RecursionError):
+            if isinstance(pairs := decode(lines[0]), JsonObject) and len(pairs) <= _MOST_FLAT_KEYS:
+                keys = tuple(key for key, _ in pairs)
+                return keys if self.places(keys) is not None else ()
+        return ()
+
+    def read(
+        self,
+        file: TextFile,
+        at: tuple[int, int, int],
+        keys: tuple[str, ...],
+        others: pl.Series,
+        odd: pl.DataFrame,
+        names: Sequence[str],
+    ) -> Cells:
+        offset, size, line = at
+        cells = shaped(odd, names)
+        if not (lines := _numbered(file.read(offset, size), line).filter(~pl.col(LINE).is_in(others.implode()))).height:
+            return Cells(cells)
+        places = {
+            name: n for name, n in zip(self.names, self.places(keys) or (), strict=True) if n >= 0 and name in names
+        }
+        flat = lines.filter(pl.col(RECORD).str.contains(_SOME_VALUE)) if len(names) == len(self.names) else lines
+        if places:
+            flat = flat.select(
+                LINE, pl.col(RECORD).str.extract_groups(_flat_object(keys, places.values())).struct.unnest()
+            )
+        values = [
+            pl.coalesce(f"text{n}", number_text(pl.col(f"word{n}"), self.contract, name)).alias(name)
+            for name, n in places.items()
+        ]
+        flat = shaped(flat.select(*values, LINE), names)
+        return Cells(flat.merge_sorted(cells, LINE) if cells.height else flat)
 
     def row(self, text: str, line: int) -> list[Any] | None:
         fault = "the record is not a JSON object"
@@ -99,8 +169,7 @@ class _Reader:
 
     def cell(self, value: Any, name: str) -> str | None:
         if isinstance(value, _Number):
-            comma = self.contract.source.decimal_mark == "," and not self.contract.by_name[name].is_text
-            return value.replace(".", ",") if comma else str(value)
+            return stored_number(value, self.contract, name)
         text = value if value is None or isinstance(value, str) else encode(value)
         _ = text is None or text.isascii() or text.encode()  # Half of a surrogate pair is no text.
         return text

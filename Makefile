@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run ui test lint test-more bench
+
+run: .venv/installed
+	@$(BIN)/kiosko run
+
+ui: .venv/installed
+	@$(BIN)/kiosko ui
+
+test: .venv/installed
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The tests that `make test` leaves out. They need Chromium, Redis and PostgreSQL.
+test-more: .venv/installed-dev
+	$(BIN)/pytest -q -m "browser or server or slow"
+
+bench: .venv/installed .venv-peers/installed
+	$(BIN)/python -m kiosko_platform_tests.benchmarks.gate
+	$(BIN)/python -m kiosko_platform_tests.benchmarks.platform
+
+.venv/installed: pyproject.toml requirements.txt
+	@echo "Installing into .venv, which takes a minute or two." >&2
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(BIN)/python $(INSTALL) --constraint requirements.txt --editable ".[test]"
+	@$(BIN)/python -m compileall -q kiosko_platform
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python $(INSTALL) --constraint requirements.txt --editable ".[dev]"
+	@touch $@
+
+.venv-peers/installed: kiosko_platform_tests/benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(INSTALL) --requirement $<
+	@touch $@

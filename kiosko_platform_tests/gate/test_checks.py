@@ -1,0 +1,94 @@
+import polars as pl
+import pytest
+from pandera.errors import SchemaError
+
+from kiosko_platform import KioskoError, contract_to_pandera_schema, run_full_gate
+from kiosko_platform.gate.pandera_schema import guard
+from kiosko_platform_tests.gate.making import AS_OF, ID, contract
+
+QTY = {"name": "qty", "type": "integer", "nullable": False, "minimum": 1}
+ROWS = pl.DataFrame({"id": ["A", "B", "C", "D", "D"], "qty": ["1", "0", "x", "1", "1"]})
+
+
+def test_alert_publishes_failing_rows_but_not_unreadable_or_repeated_ones():
+    result = run_full_gate(ROWS, contract(ID, QTY, on_violation="alert"))
+    assert (result.clean["id"].to_list(), result.quarantine["id"].to_list()) == (["A", "B"], ["C", "D", "D"])
+    assert result.quarantine["_reasons"].to_list() == [["qty is not an integer"], *[["id is repeated"]] * 2]
+    assert (result.published, result["validity"].failed_rows) == (True, 2)
+
+
+def test_reject_publishes_nothing_if_any_check_fails():
+    terms = contract(ID, QTY, on_violation="reject", sla={"row_count": {"min": 2}})
+    assert [run_full_gate(rows, terms).published for rows in (ROWS, ROWS[:1], ROWS[[0, 3]])] == [False, False, True]
+
+
+def test_a_check_with_nothing_to_judge_never_passes():
+    terms = contract({"name": "id", "type": "string"}, sla={"freshness_hours": 24})
+    result = run_full_gate(ROWS, terms)
+    assert [check.status for check in result.checks] == ["SKIP", "SKIP", "PASS", "SKIP", "SKIP", "SKIP", "PASS"]
+    assert "add a timestamp column" in result["freshness"].detail
+    unknown = contract(ID, {**QTY, "baseline": {"by": "id", "values": {"Z": 1}}})
+    assert run_full_gate(ROWS[:1], unknown)["accuracy"].status == "SKIP"
+
+
+def test_of_several_files_the_stalest_decides(tmp_path):
+    for name, time in (("north", "2026-08-16T08:00"), ("south", "2026-08-14T09:00")):
+        (tmp_path / f"{name}.csv").write_text(f"id,at\n{name},{time}\n")
+    terms = contract(ID, {"name": "at", "type": "timestamp"}, sla={"freshness_hours": 24})
+    result = run_full_gate(sorted(tmp_path.iterdir()), terms, as_of=AS_OF)
+    assert (result["freshness"].status, result["freshness"].detail) == ("FAIL", "48.00h of 24h SLA in south.csv")
+
+
+@pytest.mark.parametrize(
+    ("key", "named"), [({}, "B"), ({"classification": "confidential"}, "line 2"), ({"classification": None}, "line 2")]
+)
+def test_a_detail_names_rows_by_key_only_where_that_is_no_more_than_internal(key, named):
+    assert run_full_gate(ROWS[:2], contract(ID | key, QTY))["validity"].detail == f"qty is below 1: {named}"
+
+
+def test_an_address_in_the_key_column_is_not_shown():
+    rows = pl.DataFrame({"id": ["someone@example.org"], "qty": ["0"]})
+    assert run_full_gate(rows, contract(ID, QTY))["validity"].detail == "qty is below 1: line 1"
+
+
+def test_references_match_across_types_compositions_and_sizes():
+    codes = pl.DataFrame({"code": ["e\u0301", *map(str, range(30_000))], "n": range(30_001)})
+    terms = contract(
+        {"name": "code", "type": "string", "references": "t.code"},
+        {"name": "n", "type": "integer", "references": "t.n"},
+    )
+    rows = pl.DataFrame({"code": ["é", "7", "07", None], "n": ["1.0", "30001", "2", "3"]})
+    assert run_full_gate(rows, terms, references={"t": codes}).quarantine["_line"].to_list() == [2, 3]
+
+
+def test_two_baselines_for_one_key_are_not_chosen_between():
+    terms = contract(ID, {**QTY, "baseline": {"by": "id", "from": "t.usual"}})
+    with pytest.raises(KioskoError, match="two baselines for one id"):
+        run_full_gate(ROWS, terms, references={"t": pl.DataFrame({"id": ["A", "A"], "usual": [1, 2]})})
+
+
+def test_a_rule_that_cannot_be_evaluated_stops_without_quoting_the_value():
+    terms = contract(ID, rules=[{"name": "numeric", "sql": "cast(id as int) > 0"}])
+    with pytest.raises(KioskoError, match="TRY_CAST") as caught:
+        run_full_gate(pl.DataFrame({"id": ["canary"]}), terms)
+    assert "canary" not in str(caught.value)
+    assert caught.value.__context__ is None
+
+
+@pytest.mark.parametrize(
+    "bad", [{"id": ["A", "A"]}, {"qty": [1, 0]}, {"qty": [1, None]}, {"weight": [1.0, float("nan")]}]
+)
+def test_the_pandera_schema_refuses_what_the_gate_holds(bad):
+    schema = contract_to_pandera_schema(contract(ID, QTY, {"name": "weight", "type": "float", "unique": True}))
+    good = {"id": ["A", "B"], "qty": [1, 2], "weight": pl.Series([None, None], dtype=pl.Float64)}
+    schema.validate(pl.DataFrame(good))
+    with pytest.raises(SchemaError):
+        schema.validate(pl.DataFrame(good | bad))
+
+
+def test_the_guard_stops_bad_rows_without_quoting_them(tmp_path):
+    pl.DataFrame({"id": ["canary"]}).write_parquet(tmp_path / "rows")
+    with pytest.raises(KioskoError) as caught:
+        guard(contract(ID | {"max_length": 2}), tmp_path / "rows", values=True)
+    assert "canary" not in str(caught.value)
+    assert caught.value.__context__ is None
