@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from kiosko_platform.cli.printing import say
+from kiosko_platform.gate.verdict import plural
 from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.operations.catching_up import Outcome, Request, Run, catch_up
 from kiosko_platform.operations.plan import Work
@@ -33,8 +34,15 @@ def run_with_progress(store: Store, request: Request) -> Outcome:
         try:
             return catch_up(store, request, lambda *call: start()(*call), _tracked)
         finally:
-            if unsent := send_alerts(store, finished=lambda name: name.startswith("command-")):
-                say(f"{unsent} alerts couldn't be sent, and wait for the next run. Check KIOSKO_ALERT_URLS.", err=True)
+            _send_alerts(store)
+
+
+def _send_alerts(store: Store) -> None:
+    def finished(batch: str) -> bool:
+        return batch == store.batch or (batch.startswith("command-") and not store.disk.is_held(batch))
+
+    if unsent := send_alerts(store, finished):
+        say(f"{plural(unsent, 'alert')} couldn't be sent. Check KIOSKO_ALERT_URLS: each run tries again.", err=True)
 
 
 def _label(work: Work) -> str:

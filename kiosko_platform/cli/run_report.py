@@ -27,7 +27,7 @@ def report_run(store: Store, request: Request, outcome: Outcome, as_json: bool) 
         ]:
             print_days(recent)
     problems = [*outcome.failures, *_lasting_problems(store, request, outcome)]
-    if lines := [*_notes(store, request), *governance_notes(store), *problems]:
+    if lines := [*_notes(store, request, outcome), *governance_notes(store), *problems]:
         say("\n" + "\n".join(lines), err=True)
     return 1 if problems else 0
 
@@ -65,7 +65,7 @@ def _lasting_problems(store: Store, request: Request, outcome: Outcome) -> list[
     return problems
 
 
-def _notes(store: Store, request: Request) -> list[str]:
+def _notes(store: Store, request: Request, outcome: Outcome) -> list[str]:
     landing, notes = survey_landing(store), []
     for name, contract in store.project.contracts.items():
         if contract.daily and request.days is None and (missing := missing_days(store, name, landing)):
@@ -76,5 +76,7 @@ def _notes(store: Store, request: Request) -> list[str]:
             notes.append(
                 f"{name}: files of {plural(len(again), 'deleted day')} came again, and are not read: kiosko retention"
             )
+    if request.again and request.days and not any(day for _, day in outcome.judged):
+        notes.append("Nothing came for the days that you named, and nothing was due or is kept.")
     strays = [f"Not read: {name}, as {why}." for name, why in landing.strays.items()]
     return notes + strays[:20] + [f"Not read: {plural(len(strays) - 20, 'more file')}."] * (len(strays) > 20)

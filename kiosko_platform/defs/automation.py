@@ -1,8 +1,10 @@
 """The daily schedule, and the sensors that start runs and send alerts. All are on by default."""
 
 import json
+import re
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import dagster as dg
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.defs.instance import close_abandoned_runs, command_is_running, has_unfinished_runs
-from kiosko_platform.defs.selection import DAILY_JOB, assets_for, job_of
+from kiosko_platform.defs.selection import assets_for, job_of
 from kiosko_platform.defs.steps import BACKFILL_TAG, BATCH_TAG
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.review import unrecorded
@@ -26,11 +28,12 @@ from kiosko_platform.operations.plan import (
     stale_work,
     state_behind,
 )
-from kiosko_platform.warehouse.incidents import about, incidents, report
+from kiosko_platform.warehouse.incidents import about, close_moot_incidents, report
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store, open_store, part_name
 
 _ON = dg.DefaultSensorStatus.RUNNING
+_ENDINGS_A_TICK = 500
 
 
 def daily_schedule(store: Store, job: Any, partitioned: bool) -> dg.ScheduleDefinition:
@@ -57,31 +60,35 @@ def arrivals_sensor(root: Path, jobs: Sequence[Any], specs: Sequence[dg.AssetSpe
         store = open_store(root)
         if command_is_running(store) or has_unfinished_runs(context.instance):
             return dg.SensorResult(skip_reason="Waiting for the runs in progress.")
-        asked: dict[str, str] = json.loads(context.cursor or "{}")
-        requests, batch = [], f"sensor-{time.time_ns()}"
-        due = _due(store, asked, {spec.key.to_user_string() for spec in specs})
-        for work in due:
-            key = digest(work, asked[str(work)], batch)
-            tags = {BATCH_TAG: batch} if len(due) > 1 else {}
-            selection = assets_for(store, work, specs)
-            requests.append(
-                dg.RunRequest(
-                    key,
-                    job_name=job_of(work),
-                    partition_key=str(work.day) if work.day else None,
-                    asset_selection=selection,
-                    tags=tags,
-                )
+        due, asked = _due(store, json.loads(context.cursor or "{}"), specs)
+        batch = f"sensor-{time.time_ns()}"
+        requests = [
+            dg.RunRequest(
+                digest(work, batch),
+                job_name=job_of(work),
+                partition_key=str(work.day) if work.day else None,
+                asset_selection=assets_for(store, work, specs),
+                tags={BATCH_TAG: batch} if len(due) > 1 else {},
             )
-        return dg.SensorResult(requests, None if requests else "Everything is up to date.", json.dumps(asked))
+            for work in due
+        ]
+        return dg.SensorResult(requests, None if requests else "Nothing is ready to run.", json.dumps(asked))
 
     return arrivals
 
 
-def _due(store: Store, asked: dict[str, str], loaded: set[str]) -> list[Work]:
-    """The first stage's work that is new in its present state, so that work that fails isn't tried on every tick."""
-    landing, earlier = survey_landing(store), dict(asked)
-    asked.clear()
+def _due(store: Store, earlier: dict[str, str], specs: Sequence[dg.AssetSpec]) -> tuple[list[Work], dict[str, str]]:
+    """The first stage's work that is new in its present state, so that work that fails isn't tried on every tick.
+
+    Also returns the state of all work that has been asked for and is still undone.
+    """
+    landing, asked = survey_landing(store), {}
+    # The project may have changed since the definitions were loaded. What they lack waits for a reload.
+    loaded = {spec.key.to_user_string(): spec.partitions_def for spec in specs}
+
+    def is_loaded(work: Work) -> bool:
+        days = loaded[work.tables[0]]
+        return not days or days.has_partition_key(str(work.day))
 
     def is_new(work: Work) -> bool:
         asked[str(work)] = state = state_behind(store, work, landing)
@@ -89,13 +96,13 @@ def _due(store: Store, asked: dict[str, str], loaded: set[str]) -> list[Work]:
 
     due: list[Work] = []
     for stage in stages(store.project):
-        known = [table for table in stage if table.name in loaded]
-        ready = [work for work in stale_work(store, known, landing) if not is_being_written(work, landing)]
+        known = [table for table in stage if table.name in loaded and table.daily == bool(loaded[table.name])]
+        ready = [w for w in stale_work(store, known, landing) if is_loaded(w) and not is_being_written(w, landing)]
         if due := [work for work in ready if is_new(work)]:
             break
     if (not due or unrecorded(store.project, read_ledger(store))) and needs_governing(store) and is_new(GOVERN):
-        return [GOVERN, *due]
-    return due
+        due.insert(0, GOVERN)
+    return due, asked
 
 
 def alerts_sensor(root: Path) -> dg.SensorDefinition:
@@ -104,40 +111,44 @@ def alerts_sensor(root: Path) -> dg.SensorDefinition:
         """Reports runs that died, and sends waiting alerts: a finished backfill's, and those that failed before."""
         store, instance = open_store(root), context.instance
         close_abandoned_runs(store, instance)
+        close_moot_incidents(store)
         context.update_cursor(str(_report_dead_runs(store, instance, int(context.cursor) if context.cursor else None)))
 
         def finished(batch: str) -> bool:
             if backfill := instance.get_backfill(batch):
                 return backfill.status.value not in ("REQUESTED", "CANCELING", "FAILING")
-            return not command_is_running(store) and not has_unfinished_runs(instance, {BATCH_TAG: batch})
+            return not store.disk.is_held(batch) and not has_unfinished_runs(instance, {BATCH_TAG: batch})
 
-        return dg.SkipReason(f"{send_alerts(store, finished)} alerts couldn't be sent.")
+        unsent = send_alerts(store, finished)
+        return dg.SkipReason(f"Alerts that couldn't be sent: {unsent}." if unsent else "No alert is waiting.")
 
     return alerts
 
 
 def _report_dead_runs(store: Store, instance: dg.DagsterInstance, after: int | None) -> int:
     """Kiosko's steps report their own failures. This covers the others: a killed process, or a Python asset."""
-    ended = list(_endings(instance, after))
-    for record in sorted(ended, key=lambda record: record.storage_id):
-        if after is None or not (run := instance.get_run_by_id(record.run_id)):
-            continue
-        partition = run.tags.get("dagster/partition")
-        day = date.fromisoformat(partition) if partition and run.job_name in (DAILY_JOB, "__ASSET_JOB") else None
-        failed = [
-            step.step_key
-            for step in instance.get_run_step_stats(run.run_id)
-            if step.status and step.status.value == "FAILURE"
-        ]
-        key, incident = f"process:{part_name(day)}", None
-        if run.is_failure and (not failed or any(not step.startswith(("make_", *PLATFORM_ASSETS)) for step in failed)):
-            incident = about(store, "failed run", run.job_name, day, f"run {run.run_id} failed: see its logs")
-        if incident or (run.is_success and key in incidents(store).open):
-            report(Store(store.project, store.identity, run.run_id, run.tags.get(BACKFILL_TAG)), key, incident)
-    return max((record.storage_id for record in ended), default=after or 0)
+    endings = sorted(_endings(instance, after), key=lambda record: record.storage_id)[:_ENDINGS_A_TICK]
+    for record in endings if after is not None else ():
+        if run := instance.get_run_by_id(record.run_id):
+            _report_ending(replace(store, run_id=run.run_id, batch=run.tags.get(BACKFILL_TAG)), instance, run)
+    return max((record.storage_id for record in endings), default=after or 0)
+
+
+def _report_ending(store: Store, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    partition = run.tags.get("dagster/partition", "")
+    day = date.fromisoformat(partition) if re.fullmatch(r"\d{4}-\d\d-\d\d", partition) else None
+    key = f"process:{part_name(day)}"
+    if run.is_success:
+        report(store, key, None)
+        return
+    failed = [s.step_key for s in instance.get_run_step_stats(run.run_id) if s.status and s.status.value == "FAILURE"]
+    if not failed or any(not step.startswith(("make_", *PLATFORM_ASSETS)) for step in failed):
+        report(store, key, about(store, "failed run", run.job_name, day, f"run {run.run_id} failed: see its logs"))
 
 
 def _endings(instance: dg.DagsterInstance, after: int | None) -> Iterator[dg.EventLogRecord]:
+    """The runs' ends that follow the cursor. With no cursor, only the newest: what is older is history."""
     for kind in (dg.DagsterEventType.RUN_FAILURE, dg.DagsterEventType.RUN_SUCCESS):
         wanted = dg.RunStatusChangeRecordsFilter(event_type=kind, after_storage_id=after)
-        yield from instance.fetch_run_status_changes(wanted, limit=1 if after is None else 500).records
+        limit = 1 if after is None else _ENDINGS_A_TICK
+        yield from instance.fetch_run_status_changes(wanted, limit=limit, ascending=after is not None).records

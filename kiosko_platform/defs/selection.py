@@ -10,6 +10,7 @@ from kiosko_platform.defs.specs import KIND, key_of
 from kiosko_platform.governance.serving import is_current
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.operations.plan import Work
+from kiosko_platform.warehouse.incidents import failed_steps
 from kiosko_platform.warehouse.store import Store
 
 DAILY_JOB, REFRESH_JOB = "daily", "refresh"
@@ -31,7 +32,9 @@ def assets_for(store: Store, work: Work, specs: Iterable[dg.AssetSpec]) -> list[
         ),
     ]
     if not work.tables:
-        names = [*PLATFORM_ASSETS, *(name for name, view in plan_views(store).items() if not is_current(store, view))]
+        failed = {incident.dataset for incident in failed_steps(store).values()}
+        views = [name for name, view in plan_views(store).items() if name in failed or not is_current(store, view)]
+        names = [*PLATFORM_ASSETS, *views]
     known = {spec.key: spec for spec in specs}
     keys = {key for key in map(key_of, names) if key in known}
     python = [spec for spec in known.values() if KIND not in spec.tags and bool(spec.partitions_def) == bool(work.day)]

@@ -8,11 +8,12 @@ from typing import Any
 
 import dagster as dg
 
+from kiosko_platform.contracts.tables import quarantine_name, raw_name
 from kiosko_platform.errors import KioskoError, safe_message
 from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.warehouse.access import Identity
-from kiosko_platform.warehouse.incidents import about, report
-from kiosko_platform.warehouse.store import Store, open_store, part_name
+from kiosko_platform.warehouse.incidents import about, report, step_key
+from kiosko_platform.warehouse.store import Store, open_store
 
 AS_OF_TAG, REJUDGE_TAG, BATCH_TAG, BACKFILL_TAG = "kiosko/as_of", "kiosko/rejudge", "kiosko/batch", "dagster/backfill"
 
@@ -44,10 +45,14 @@ def _day_of(context: Context) -> date:
     return date.fromisoformat(context.partition_key)
 
 
+def _table_of(store: Store, asset: str) -> str:
+    return next((name for name in store.project.contracts if asset in (raw_name(name), quarantine_name(name))), asset)
+
+
 def guarded(context: Context, root: Path, identity: Identity, day: date | None, work: Callable[[Store], Any]) -> Any:
     """Dagster stores an error's whole chain, and libraries quote values in theirs. So only a safe message is raised."""
     tags, name = context.run.tags, context.asset_key.to_user_string()
-    key, store = f"run:{name}/{part_name(day)}", None
+    key, store = step_key(name, day), None
     try:
         store = open_store(root, identity, context.run.run_id, tags.get(BACKFILL_TAG) or tags.get(BATCH_TAG))
         result = work(store)
@@ -59,8 +64,7 @@ def guarded(context: Context, root: Path, identity: Identity, day: date | None, 
         message = safe_message(error)
         with suppress(OSError, KioskoError):
             if store:
-                table = name if name in store.project.tables else name.removeprefix("raw_")
-                report(store, key, about(store, "failed run", table, day, message))
+                report(store, key, about(store, "failed run", _table_of(store, name), day, message))
     finally:
         with suppress(OSError, KioskoError):
             if store and not store.batch:

@@ -15,6 +15,7 @@ _EXACT = pl.Decimal(38, 18)
 _PERCENTILE, _WIDENING, _FEWEST_ROWS = 0.02, 2, 10
 # Learning from passing rows alone would never let a price change. What recurs on this many days is real.
 _LASTING_DAYS = 3
+_VALUE, _ROWS = pl.col("value"), pl.col("rows")
 
 
 def ranges(column: Column, baseline: Baseline, contract: Contract, around: Surroundings) -> pl.DataFrame:
@@ -58,49 +59,43 @@ def observe(key: pl.Expr, value: pl.Expr, passes: pl.Expr, rows: pl.DataFrame) -
 def _learned(days: Sequence[pl.LazyFrame], key_type: pl.DataType) -> pl.DataFrame:
     if not days:
         return pl.DataFrame(schema={"key": key_type, "low": pl.Float64, "high": pl.Float64})
-    value, rows = pl.col("value"), pl.col("rows")
     seen = pl.concat(day.with_columns(pl.col("key").cast(key_type, strict=False), day=n) for n, day in enumerate(days))
-    share = rows.cum_sum() / rows.sum()
-    usual = (
-        seen.filter("passed")
-        .group_by("key", "value")
-        .agg(rows.sum())
-        .sort("value")
-        .group_by("key")
-        .agg(
-            rows.sum(),
-            low=value.filter(share > _PERCENTILE).first(),
-            high=value.filter(share >= 1 - _PERCENTILE).first(),
-        )
-        .filter(rows >= _FEWEST_ROWS)
-    )
-    recurring = seen.group_by("key", "value").agg(days=pl.col("day").n_unique()).filter(pl.col("days") >= _LASTING_DAYS)
-    # A price that moves every day never recurs. It has changed once whole days lie out of range.
-    held = seen.group_by("key", "day").agg(
-        value.min().alias("least"), value.max().alias("most"), rows.sum(), pl.col("passed").any()
-    )
-    moved = (
-        held.filter(~pl.col("passed") & (rows > 1))
-        .group_by("key")
-        .agg(
-            pl.concat_list(
-                pl.col("most").sort().get(_LASTING_DAYS - 1, null_on_oob=True),
-                pl.col("least").sort(descending=True).get(_LASTING_DAYS - 1, null_on_oob=True),
-            ).alias("value")
-        )
-        .explode("value")
-    )
-    lasting = (
-        pl.concat([recurring.select("key", "value"), moved]).group_by("key").agg(least=value.min(), most=value.max())
-    )
     low, high = pl.min_horizontal("low", "least"), pl.max_horizontal("high", "most")
-    return (
-        usual.join(lasting, on="key", how="left")
-        .select(
-            "key",
-            low=pl.min_horizontal(low / _WIDENING, low * _WIDENING),
-            high=pl.max_horizontal(high / _WIDENING, high * _WIDENING),
-        )
-        .drop_nulls()
-        .collect()
+    widened = {
+        "low": pl.min_horizontal(low / _WIDENING, low * _WIDENING),
+        "high": pl.max_horizontal(high / _WIDENING, high * _WIDENING),
+    }
+    return _usual(seen).join(_lasting(seen), on="key", how="left").select("key", **widened).drop_nulls().collect()
+
+
+def _usual(seen: pl.LazyFrame) -> pl.LazyFrame:
+    """Each key's `low` and `high` among the rows that passed."""
+    passed, share = seen.filter("passed"), _ROWS.cum_sum() / _ROWS.sum()
+    ends = {"low": _VALUE.filter(share > _PERCENTILE).min(), "high": _VALUE.filter(share >= 1 - _PERCENTILE).min()}
+    counted = passed.group_by("key", "value").agg(_ROWS.sum()).sort("value")
+    usual = counted.group_by("key").agg(_ROWS.sum(), **ends).filter(_ROWS >= _FEWEST_ROWS)
+    # A bad day passes unjudged while its key has no baseline yet. So no end may rest on one day alone.
+    twice = _by_day(passed).group_by("key").agg(pl.len(), **_reached_on(2)).filter(pl.col("len") > 2)
+    return usual.join(twice, on="key", how="left").select(
+        "key", low=pl.max_horizontal("low", "least"), high=pl.min_horizontal("high", "most")
     )
+
+
+def _lasting(seen: pl.LazyFrame) -> pl.LazyFrame:
+    """Each key's `least` and `most` among the values that came on several days, whether they passed or not."""
+    days = seen.group_by("key", "value").agg(days=pl.col("day").n_unique())
+    recurring = days.filter(pl.col("days") >= _LASTING_DAYS).select("key", least=_VALUE, most=_VALUE)
+    # A price that moves every day never recurs. It has changed once whole days lie out of range.
+    moved = _by_day(seen).filter(~pl.col("passed") & (_ROWS > 1)).group_by("key").agg(**_reached_on(_LASTING_DAYS))
+    return pl.concat([recurring, moved]).group_by("key").agg(pl.col("least").min(), pl.col("most").max())
+
+
+def _by_day(seen: pl.LazyFrame) -> pl.LazyFrame:
+    return seen.group_by("key", "day").agg(_ROWS.sum(), pl.col("passed").any(), least=_VALUE.min(), most=_VALUE.max())
+
+
+def _reached_on(days: int) -> dict[str, pl.Expr]:
+    """How low and how high a key's values went on at least this many days."""
+    return {
+        end: pl.col(end).sort(descending=end == "most").get(days - 1, null_on_oob=True) for end in ("least", "most")
+    }

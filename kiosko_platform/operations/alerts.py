@@ -7,10 +7,11 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from kiosko_platform.contracts.declared import digest
+from kiosko_platform.gate.verdict import plural
 from kiosko_platform.warehouse.incidents import Alert, Incidents, incidents, update_incidents
 from kiosko_platform.warehouse.store import Store
 
-SUMMARY_ABOVE = 5
+SUMMARY_ABOVE, _SUMMARY_LINES = 5, 50
 
 
 def ui_url() -> str:
@@ -32,12 +33,23 @@ def body_of(alert: Alert) -> str:
         "Day": incident.day,
         "Owner": incident.owner,
         "Was" if alert.event == "cleared" else "Problem": incident.summary,
-        "Checks": ", ".join(f"{check} ({rows:,} rows)" if rows else check for check, rows in incident.checks.items()),
+        "Checks": ", ".join(
+            f"{check} ({plural(rows, 'row')})" if rows else check for check, rows in incident.checks.items()
+        ),
         "Counts": ", ".join(f"{count:,} {what}" for what, count in incident.counts.items()),
         "Downstream": ", ".join(incident.downstream),
         "Link": ui_url() + page,
     }
     return "\n".join(f"{label}: {fact}" for label, fact in facts.items() if fact)
+
+
+def _summary_of(alerts: list[Alert]) -> str:
+    lines = [f"{title_of(a)}: {a.incident.summary} ({a.incident.owner})" for a in alerts[:_SUMMARY_LINES]]
+    if len(alerts) > _SUMMARY_LINES:
+        lines.append(f"and {len(alerts) - _SUMMARY_LINES} more: see kiosko status")
+    if downstream := dict.fromkeys(table for alert in alerts for table in alert.incident.downstream):
+        lines.append(f"Downstream: {', '.join(downstream)}")
+    return "\n".join([*lines, f"Link: {ui_url()}/runs"])
 
 
 def _messages(alerts: list[Alert]) -> list[tuple[list[Alert], str, str]]:
@@ -51,11 +63,7 @@ def _messages(alerts: list[Alert]) -> list[tuple[list[Alert], str, str]]:
         if not (group := many.get(alert.id)):
             messages.append(([alert], title_of(alert), body_of(alert)))
         elif alert is group[0]:
-            lines = [f"{title_of(each)}: {each.incident.summary} ({each.incident.owner})" for each in group[:50]]
-            lines += [f"and {len(group) - 50} more: see kiosko status"] * (len(group) > 50)
-            messages.append(
-                (group, f"{len(group)} incidents {alert.event}", "\n".join([*lines, f"Link: {ui_url()}/runs"]))
-            )
+            messages.append((group, f"{len(group)} incidents {alert.event}", _summary_of(group)))
     return messages
 
 
@@ -94,4 +102,7 @@ def _notify(url: str, title: str, body: str, good_news: bool) -> bool:
         logging.getLogger(name).handlers = [logging.NullHandler()]
     endpoint = apprise.Apprise()
     kind = apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.FAILURE
-    return bool(endpoint.add(url) and endpoint.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT))
+    try:
+        return bool(endpoint.add(url) and endpoint.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT))
+    except Exception:  # Any of a hundred plugins may raise, with the URL in its message.
+        return False

@@ -14,6 +14,7 @@ from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.serving import require_token_key
 from kiosko_platform.operations.plan import GOVERN, Work, needs_governing, stages, stale_parts, work_for
 from kiosko_platform.warehouse.days import is_due, is_retired, records
+from kiosko_platform.warehouse.incidents import close_moot_incidents
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.store import Store
 
@@ -71,6 +72,7 @@ def catch_up(store: Store, request: Request, run: Run, track: Track = iter) -> O
                 idle = False
         if idle:
             break
+    close_moot_incidents(store)
     if outcome.judged or needs_governing(store):
         for work in track([GOVERN]):
             do(work)

@@ -1,7 +1,7 @@
 """The way back for quarantined rows: out to a sheet, and in again as corrections."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -20,6 +20,7 @@ from kiosko_platform.warehouse.access import current_account
 from kiosko_platform.warehouse.corrections import (
     Correction,
     Decision,
+    Row,
     corrections,
     day_in_row_id,
     line_in_row_id,
@@ -40,8 +41,7 @@ def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
             if contract.daily
             else f"{dataset} has no days. Leave out --day."
         )
-    if out.suffix.lower() not in (".csv", ".xlsx") or out.resolve().is_relative_to(store.path("landing").resolve()):
-        raise KioskoError("--out must be a .csv or .xlsx file outside data/landing.")
+    _check_destination(store, out)
     held = quarantined(store, contract, day, record_of(store, dataset, day))
     own = [
         pl.lit(None, pl.String).alias(ACTION),
@@ -65,6 +65,14 @@ def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
         Path(folder, out.name).chmod(0o600)
         Path(folder, out.name).replace(out)
     return sheet.height
+
+
+def _check_destination(store: Store, out: Path) -> None:
+    barred = [store.path("landing").resolve(), store.path("serving").resolve()]
+    if out.suffix.lower() not in (".csv", ".xlsx") or any(map(out.resolve().is_relative_to, barred)):
+        raise KioskoError("--out must be a .csv or .xlsx file outside data/landing and data/serving.")
+    if not out.parent.is_dir():
+        raise KioskoError(f"There is no folder {out.parent}. Make it, or pick another --out.")
 
 
 def _would_be_converted(name: str, contract: Contract) -> pl.Expr:
@@ -99,15 +107,15 @@ def submit(store: Store, dataset: str, path: Path, reason: str) -> dict[date | N
     by_day: dict[date | None, dict[str, dict[str, Any]]] = {}
     for row in _sheet_rows(contract, path):
         at, identity = f"{path.name}:{row[LINE]}", (row[ROW_ID] or "").strip()
-        row |= {"at": at, ACTION: (row[ACTION] or "").strip().lower() or "edit"}
+        row |= {"at": at, ACTION: (row[ACTION] or "").strip().lower()}
         if row[FAULT]:
             problems.append(f"{at}: {row[FAULT]}. Repair the row.")
         elif (day := day_in_row_id(identity)) is False or identity in by_day.get(day, {}):
             problems.append(
                 f"{at}: its {ROW_ID} is missing, altered or repeated. Keep each row's own, and add no rows."
             )
-        elif row[ACTION] not in get_args(Decision):
-            problems.append(f"{at}: {ACTION} must be empty, discard or waive.")
+        elif row[ACTION] not in ("", *get_args(Decision)):
+            problems.append(f"{at}: {ACTION} must be empty, discard, waive or edit.")
         else:
             by_day.setdefault(day, {})[identity] = row
     with store.disk.lock(dataset):
@@ -120,6 +128,12 @@ def submit(store: Store, dataset: str, path: Path, reason: str) -> dict[date | N
                 store.audit("correct", f"{dataset}/{part_name(day)}", store.project.tables[dataset].path, rows=counts)
                 save_corrections(store, dataset, day, [*corrections(store, dataset, day), *added])
     return {day: len(added) for day, added in new.items()}
+
+
+def _values(contract: Contract, row: Row, exported: Sequence[Row] = ()) -> Row:
+    """The row's cells. A CSV export that was saved as an Excel file still has its protecting apostrophes."""
+    plain = {(name, f"'{text[name]}"): text[name] for text in exported for name in contract.by_name}
+    return {name: plain.get((name, row[name] or ""), row[name]) or None for name in contract.by_name}
 
 
 def _new_corrections(
@@ -143,14 +157,10 @@ def _new_corrections(
         path = raw_path(store, contract, day, file.name, file.sha256)
         for line, place in places_of(path, contract, list(own)).items() if own else ():
             row, identity = own[line], row_id(day, file.name, file.sha256, line)
-            action, values = cast(Decision, row[ACTION]), {name: row[name] or None for name in contract.by_name}
-            known = [
-                ("edit", {name: text[name] or None for name in values})
-                for text in (place.delivered, held.get(identity))
-                if text
-            ]
-            known += [(earlier.action, earlier.values)] if (earlier := stored.get(identity)) else []
-            if (action, values) in known:
+            texts = [text for text in (place.delivered, held.get(identity)) if text]
+            action, values = cast(Decision, row[ACTION] or "edit"), _values(contract, row, texts)
+            untouched = not row[ACTION] and any(values == _values(contract, text) for text in texts)
+            if untouched or ((was := stored.get(identity)) and (was.action, was.values) == (action, values)):
                 continue
             if identity not in held:
                 problems.append(f"{row['at']}: this row is no longer quarantined. Export again.")

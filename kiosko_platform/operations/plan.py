@@ -10,16 +10,17 @@ from pathlib import Path
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import Table
+from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.governance.admission import unheard
 from kiosko_platform.governance.erasure import unfinished_erasures
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.retention import due_for_deletion, expired, unfinished_deletions
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.serving import all_current
-from kiosko_platform.warehouse.days import is_due, record_of, records
+from kiosko_platform.warehouse.days import is_due, judged_days, record_of, records
 from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.duckdb_views import warehouse_database_is_current
-from kiosko_platform.warehouse.incidents import incidents
+from kiosko_platform.warehouse.incidents import failed_steps, incidents
 from kiosko_platform.warehouse.ingest import needs_judging
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.models import stale_days
@@ -58,20 +59,22 @@ def stages(project: Project) -> list[list[Table]]:
 
 
 def stale_parts(store: Store, table: Table, landing: Landing) -> list[date | None]:
-    if not (contract := table.contract):
-        return stale_days(store, table)
-    landed, judged = landing.deliveries[table.name], records(store, table.name)
-    return [
-        day
-        for day in {*landed, *judged}
-        if needs_judging(store, contract, day, landed.get(day, {}))
-        or (
+    """The days that are out of date, and those whose last run failed, so that its incident can clear."""
+    failed = [incident.day for incident in failed_steps(store).values() if incident.dataset == table.name]
+    failed = [day for day in failed if table.daily == bool(day) and (not day or day >= first_day(store))]
+    stale = _stale_deliveries(store, table, landing) if table.contract else stale_days(store, table)
+    return list(dict.fromkeys([*stale, *failed]))
+
+
+def _stale_deliveries(store: Store, table: Table, landing: Landing) -> Iterator[date | None]:
+    contract, name = store.project.contract(table.name), table.name
+    landed, judged = landing.deliveries[name], records(store, name)
+    for day in {*landed, *judged}:
+        if needs_judging(store, contract, day, landed.get(day, {})) or (
             (record := judged.get(day))
-            and not (
-                is_published(store, table, day, record) and quarantine_is_published(store, table.name, day, record)
-            )
-        )
-    ]
+            and not (is_published(store, table, day, record) and quarantine_is_published(store, name, day, record))
+        ):
+            yield day
 
 
 def work_for(stage: list[Table], parts: Iterable[tuple[str, date | None]]) -> list[Work]:
@@ -106,7 +109,8 @@ def state_behind(store: Store, work: Work, landing: Landing) -> str:
     names = dict.fromkeys(name for table in tables for name in (table.name, *table.inputs))
     stored = [signature(path) for name in names if (path := store.path("tables", name, "stamps.json")).exists()]
     own = [version_of(store, table.contract, work.day, "own") for table in tables if table.contract]
-    files = [(str(path), signature(path)) for path in _files(work, landing)]
+    paths = [path for file in _files(work, landing) for path in (file, manifest_path(file)) if path.exists()]
+    files = [(str(path), signature(path)) for path in paths]
     # The hour is in it, so that what failed for a passing reason is tried again.
     return digest(
         store.project.version, stored, own, files, work == GOVERN and reported_state(store), time.time() // 3600
@@ -135,7 +139,8 @@ def first_day(store: Store) -> date:
     days = [contract.source.start for contract in daily.values()]
     if None in days:
         landing = survey_landing(store.acting_as("extractor"))
-        days += [day for name in daily for day in (*landing.deliveries[name], *records(store, name))]
+        days += [day for name in daily for day in landing.deliveries[name]]
+    days += [day for name in daily for day in judged_days(store, name)]
     return min(day for day in (*days, store.project.policy.schedule.today() - timedelta(1)) if day)
 
 
@@ -172,6 +177,7 @@ def needs_governing(store: Store) -> bool:
         or unfinished_erasures(store)
         or due_for_deletion(store, datetime.now(UTC))
         or any(key.startswith("control:publisher_only") for key in incidents(store).open)
+        or any(incident.dataset not in store.project.tables for incident in failed_steps(store).values())
         or not all_current(store)
         or not warehouse_database_is_current(store)
         or not all(store.path("reports", name).exists() for name in REPORTS)

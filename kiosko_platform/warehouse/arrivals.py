@@ -55,9 +55,8 @@ def new_arrival(
     name, path, sha256 = file
     stated = stated_arrival(path, contract.source.timezone)
     arrival = Arrival(name=name, sha256=sha256, time=stated or asked or modified_at(path))
-    first = earlier and earlier.fresh and known_arrival(store, contract.dataset, day, name, earlier.sha256)
-    if first:
-        fresh_at, note = first.fresh_at or first.time, "a correction of a file that was fresh"
+    if earlier and earlier.fresh and (first := known_arrival(store, contract.dataset, day, name, earlier.sha256)):
+        fresh_at, note = min(first.fresh_at or first.time, earlier.arrival), "a correction of a file that was fresh"
     elif day and not stated and _backlog(store, contract).get(name) == path.stat().st_size and not earlier:
         fresh_at, note = (
             store.project.policy.schedule.due(day),

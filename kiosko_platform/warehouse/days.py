@@ -44,7 +44,8 @@ class DayRecord(Fact):
     """The last edition that could be published."""
     seen: dict[str, str]
     """What was in the landing folder: each file's checksum."""
-    copies: list[str]
+    copies: dict[str, str]
+    """The original of each file that only repeats another."""
     unusable: list[str]
     """Files that were unreadable or emptied."""
     depends_on: dict[str, str]
@@ -68,11 +69,15 @@ def record_of(store: Store, dataset: str, day: date | None) -> DayRecord | None:
     return store.load(DayRecord, "judged", dataset, part_name(day), "record.json")
 
 
+def judged_days(store: Store, dataset: str) -> list[date | None]:
+    """In order, without those left from when the dataset was daily and now isn't, or the other way round."""
+    pattern = "????-??-??" if store.project.tables[dataset].daily else "all"
+    return [day_named(path.name) for path in sorted(store.path("judged", dataset).glob(pattern))]
+
+
 def records(store: Store, dataset: str) -> dict[date | None, DayRecord]:
     """In order of day."""
-    folder, daily = store.path("judged", dataset), store.project.tables[dataset].daily
-    days = [day_named(path.name) for path in sorted(folder.glob("[0-9a]*"))]
-    return {day: record for day in days if daily == bool(day) and (record := record_of(store, dataset, day))}
+    return {day: record for day in judged_days(store, dataset) if (record := record_of(store, dataset, day))}
 
 
 def judged_path(store: Store, dataset: str, day: date | None, version: str) -> Path:
@@ -106,5 +111,5 @@ def is_due(store: Store, table: Table, day: date) -> bool:
     if not (contract := table.contract):
         inputs = [store.project.tables[name] for name in table.inputs]
         return any(is_due(store, source, day) for source in inputs if source.daily)
-    started = contract.source.start or any(known and known <= day for known in records(store, table.name))
+    started = contract.source.start or any(known and known <= day for known in judged_days(store, table.name))
     return bool(started) and contract.source.expects(day) and not is_retired(store, table.name, day)

@@ -5,8 +5,8 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -14,6 +14,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 from kiosko_platform.errors import KioskoError
 
 FORMAT_VERSION = 1
+# A soft lock is a marker file, which a killed holder would leave behind for ever.
+_lock = partial(FileLock, mode=0o600, fallback_to_soft=False)
 
 
 def private_folder(path: Path) -> Path:
@@ -51,7 +53,15 @@ class Disk:
     def lock(self, name: str) -> BaseFileLock:
         """Excludes other threads and processes, and is released if its holder dies. A holder may take it again."""
         self.data.mkdir(exist_ok=True)
-        return FileLock(private_folder(self.work / "locks") / name.replace("/", "."), mode=0o600, is_singleton=True)
+        return _lock(private_folder(self.work / "locks") / name.replace("/", "."), is_singleton=True)
+
+    def is_held(self, name: str) -> bool:
+        """Whether a living process has this lock."""
+        try:
+            with _lock(path, timeout=0) if (path := self.work / "locks" / name).exists() else nullcontext():
+                return False
+        except Timeout:
+            return True
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -59,7 +69,7 @@ class Disk:
         self.data.mkdir(exist_ok=True)
         folder = private_folder(self.work / "scratch") / uuid.uuid4().hex
         try:
-            with FileLock(f"{folder}.lock", mode=0o600):
+            with _lock(f"{folder}.lock"):
                 try:
                     yield private_folder(folder)
                 finally:
@@ -69,7 +79,7 @@ class Disk:
 
     def sweep(self) -> None:
         for folder in (self.work / "scratch").glob("*/"):
-            with suppress(Timeout), FileLock(f"{folder}.lock", mode=0o600, timeout=0):
+            with suppress(Timeout), _lock(f"{folder}.lock", timeout=0):
                 shutil.rmtree(folder, ignore_errors=True)
                 Path(f"{folder}.lock").unlink(missing_ok=True)
 

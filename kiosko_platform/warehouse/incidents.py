@@ -6,8 +6,9 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import Literal
 
+from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.gate.verdict import Fact
-from kiosko_platform.warehouse.days import DayRecord
+from kiosko_platform.warehouse.days import DayRecord, record_of
 from kiosko_platform.warehouse.disk import owner_only, private_folder
 from kiosko_platform.warehouse.store import Store, part_name
 
@@ -69,6 +70,31 @@ def report(store: Store, key: str, incident: Incident | None, lasting: bool = Tr
         )
 
     update_incidents(store, change)
+
+
+def step_key(asset: str, day: date | None) -> str:
+    return f"run:{asset}/{part_name(day)}"
+
+
+def failed_steps(store: Store) -> dict[str, Incident]:
+    """The open incidents of steps that failed, by their keys. Each is cleared by that step's next success."""
+    return {key: incident for key, incident in incidents(store).open.items() if key.startswith("run:")}
+
+
+def close_moot_incidents(store: Store) -> None:
+    """Clear what no run would: incidents of tables, views and days that the project no longer has."""
+    project = store.project
+    for key, incident in incidents(store).open.items():
+        name, day, kind = incident.dataset, incident.day, key.partition(":")[0]
+        if table := project.tables.get(name):
+            exists = table.daily == bool(day) and (kind != "delivery" or record_of(store, name, day) is not None)
+        else:
+            role, _, granted = name.partition("/")
+            exists = name in PLATFORM_ASSETS or (
+                role in project.policy.roles and granted in project.policy.roles[role].tables
+            )
+        if kind in ("delivery", "run") and not exists:
+            report(store, key, None)
 
 
 def _raise(store: Store, event: Literal["opened", "cleared", "noticed"], incident: Incident) -> Alert:

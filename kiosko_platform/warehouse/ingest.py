@@ -1,5 +1,6 @@
 """From the landing folder to a stored verdict. Writing the day's record is the one step that makes it count."""
 
+import shutil
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 from kiosko_platform.contracts.coherence import schema_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.file_pattern import expected_path
+from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
 from kiosko_platform.gate.judge import Judgement, judge
@@ -27,6 +29,7 @@ from kiosko_platform.warehouse.days import (
     store_part,
 )
 from kiosko_platform.warehouse.deliveries import Day, Selection
+from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.intake import Intake, raw_path, take_in
 from kiosko_platform.warehouse.landing import Files, files_of, state_of
 from kiosko_platform.warehouse.store import Store, part_name
@@ -39,6 +42,8 @@ def needs_judging(store: Store, contract: Contract, day: date | None, files: Fil
         return False
     if not (record := record_of(store, contract.dataset, day)):
         return bool(files)
+    if not files and not record.standing and not _is_awaited(store, contract, day):
+        return True
     kept = {file.name for file in record.standing.files if not file.copy_of} if record.standing else set()
     gone = record.seen.keys() - files.keys()
     parts = [*record.latest.parts[1:], *(record.standing.parts if record.standing else ())]
@@ -53,6 +58,13 @@ def needs_judging(store: Store, contract: Contract, day: date | None, files: Fil
     )
 
 
+def _is_awaited(store: Store, contract: Contract, day: date | None) -> bool:
+    """Whether having no file for the day is a failure by now."""
+    if day is None:
+        return not retired_parts(store, contract.dataset)
+    return day < store.project.policy.schedule.today() and is_due(store, store.project.tables[contract.dataset], day)
+
+
 def ingest(
     store: Store,
     dataset: str,
@@ -65,19 +77,20 @@ def ingest(
     contract, table = store.project.contract(dataset), store.project.tables[dataset]
     with store.disk.lock(dataset), store.disk.scratch() as folder:
         before, files = record_of(store, dataset, day), files_of(store, contract, day)
-        over = day and day < store.project.policy.schedule.today()
-        due = over and is_due(store, table, day) if day else not retired_parts(store, dataset)
-        if is_retired(store, dataset, day) or not (files or before or due):
+        if is_retired(store, dataset, day):
+            return None
+        if not (files or (before and before.standing) or _is_awaited(store, contract, day)):
+            if before:
+                _withdraw(store, contract, day)
             return None
         if before and day is None and not (as_of or rejudge or needs_judging(store, contract, day, files)):
             return before
         past = Day(store, contract, day, before, rejudge, override(store, contract, day, as_of))
         intake = take_in(store, contract, day, past.asked, before)
-        versions = {
-            name: version_of(store, contract, day, name) for name in ("own", *(f"table:{t}" for t in table.inputs))
-        }
+        names = ["own", *(f"manifest:{name}" for name in intake.unreadable), *(f"table:{t}" for t in table.inputs)]
+        versions = {name: version_of(store, contract, day, name) for name in names}
         unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
-        around = replace(surroundings(store, contract, day), guarded=guarded)
+        around = replace(surroundings(store, contract, day, past.damaged), guarded=guarded)
         while True:
             chosen = past.select(intake, unusable)
             deliveries = past.deliveries(chosen.arrivals)
@@ -85,6 +98,7 @@ def ingest(
             if not (spoiled := _spoiled(past, chosen, judgement)):
                 break
             unusable |= spoiled
+        _refuse_if_in_doubt(past, folder / "accepted")
         edition = _store_edition(past, chosen, deliveries, judgement, folder)
         record = DayRecord(
             verdict=judgement.verdict,
@@ -101,6 +115,27 @@ def ingest(
             save_record(store, dataset, day, record)
         clear_superseded(store, contract, day, record)
         return record
+
+
+def _withdraw(store: Store, contract: Contract, day: date | None) -> None:
+    """Drop the verdict of a day that never published anything, and that has no file and needs none."""
+    dataset, part = contract.dataset, part_name(day)
+    store.audit("withdraw", f"{dataset}/{part}", store.project.tables[dataset].path)
+    store.acting_as("transformer").target("tables", quarantine_name(dataset), f"{part}.parquet").unlink(missing_ok=True)
+    clear_superseded(store, contract, day, None)
+    shutil.rmtree(store.target("judged", dataset, part))
+
+
+def _refuse_if_in_doubt(past: Day, accepted: Path) -> None:
+    """A judgement made without some stored file counts only if it accepts just what was accepted before."""
+    standing = past.before and past.before.standing
+    if past.damaged and not (standing and standing.accepted == sha256_of(accepted)):
+        path, day = next(iter(past.damaged.items()))
+        command = f"kiosko run{f' --day {day}' if day else ''}{' --rejudge' * (day == past.day)}"
+        raise KioskoError(
+            f"{past.store.label(path)} is damaged, and this verdict depends on it. Nothing changed. "
+            f"Restore it from a backup, or make it again with: {command}"
+        )
 
 
 def _judge(
@@ -179,7 +214,9 @@ def _dependencies(
     waiting = failed & {"consistency", "accuracy"} or ("volume" in failed and past.contract.sla.expect_each)
     days = sorted(judgement.holders | {delivery.copy_of for delivery in deliveries if delivery.copy_of})
     holders = {f"day:{day}": version_of(past.store, past.contract, past.day, f"day:{day}") for day in days}
-    return (versions if waiting and deliveries else {"own": versions["own"]}) | holders
+    return {
+        name: v for name, v in versions.items() if (waiting and deliveries) or not name.startswith("table:")
+    } | holders
 
 
 def _audit(past: Day, record: DayRecord) -> None:

@@ -1,6 +1,7 @@
 """From a stored verdict to the published table and its quarantine. Only judged rows get here, whoever asks."""
 
 import os
+import shutil
 from datetime import date
 from pathlib import Path
 
@@ -35,9 +36,8 @@ def publish(store: Store, table: Table, day: date | None) -> Stamp | None:
             )
         guard(store.project.contract(table.name), accepted, values=edition.strict and edition == record.latest)
         with store.disk.scratch() as folder:
-            os.link(accepted, folder / "new.parquet")
             files = {file.name: file.sha256 for file in edition.files}
-            return put(store, table, day, folder / "new.parquet", files, edition.accepted)
+            return put(store, table, day, _twin(accepted, folder), files, edition.accepted)
 
 
 def held_rows(store: Store, dataset: str, day: date | None, record: DayRecord) -> Path:
@@ -59,6 +59,16 @@ def publish_quarantine(store: Store, dataset: str, day: date | None) -> DayRecor
             target.unlink(missing_ok=True)
         elif record and not quarantine_is_published(store, dataset, day, record):
             with store.disk.scratch() as folder:
-                os.link(held_rows(store, dataset, day, record), folder / "new.parquet")
-                store.disk.place(folder / "new.parquet", target)
+                store.disk.place(_twin(held_rows(store, dataset, day, record), folder), target)
+            for other in target.parent.glob("all.parquet" if day else "????-??-??.parquet"):
+                other.unlink()  # From when the dataset was a snapshot and now is daily, or the other way round.
         return record
+
+
+def _twin(path: Path, folder: Path) -> Path:
+    """The same content under another name, at no cost where the file system has hard links."""
+    try:
+        os.link(path, folder / path.name)
+    except OSError:
+        shutil.copyfile(path, folder / path.name)
+    return folder / path.name

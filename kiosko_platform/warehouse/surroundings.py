@@ -1,21 +1,25 @@
 """What the warehouse knows around a day: references, other days' keys, and history to learn from."""
 
+from collections.abc import Container, Iterator
 from datetime import date, timedelta
+from pathlib import Path
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.gate.inputs import Surroundings
 from kiosko_platform.warehouse.arrivals import arrivals
 from kiosko_platform.warehouse.corrections import corrections
 from kiosko_platform.warehouse.days import Edition, judged_path, record_of, records
+from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import own_stamps, part_path, readable_parts, scan, stamp_of, stamps
 
 
-def surroundings(store: Store, contract: Contract, day: date | None) -> Surroundings:
+def surroundings(store: Store, contract: Contract, day: date | None, damaged: Container[Path] = ()) -> Surroundings:
     references = {}
     for table in (store.project.tables[name] for name in store.project.tables[contract.dataset].inputs):
         if not (parts := own_stamps(store, table)):
@@ -25,41 +29,57 @@ def surroundings(store: Store, contract: Contract, day: date | None) -> Surround
         references[table.name] = scan(*readable_parts(store, table, parts))
     if day is None:
         return Surroundings(None, references)
-    others = {other: edition for other, edition in standing_editions(store, contract.dataset).items() if other != day}
+    others = _other_days(store, contract, day)
+    claimed = {str(path): other for path, other in _claimed(store, contract, day, others) if path not in damaged}
     observed: dict[str, list[pl.LazyFrame]] = {}
-    for column in contract.columns:
-        window = (column.baseline and column.baseline.learn_days) or 0
-        observed[column.name] = [
-            scan(judged_path(store, contract.dataset, other, edition.observed[column.name]))
-            for other, edition in (others.items() if window else ())
-            if 0 < (day - other).days <= window and column.name in edition.observed
-        ]
+    for name, path, _ in _observed(store, contract, day, others):
+        if path not in damaged:
+            observed.setdefault(name, []).append(scan(path))
     weeks = [day - timedelta(weeks=n + 1) for n in range(contract.sla.row_count.learn_weeks or 0)]
-    usual = [others[other].rows for other in weeks if other in others]
-    return Surroundings(
-        day, references, _claimed(store, contract, day, others) if contract.keys else {}, observed, usual
-    )
+    return Surroundings(day, references, claimed, observed, [others[other].rows for other in weeks if other in others])
+
+
+def damaged_parts(store: Store, contract: Contract, day: date | None, rejudge: bool) -> dict[Path, date | None]:
+    """The stored files that judging the day needs and that are corrupt or gone, each with its own day."""
+    dataset, others = contract.dataset, _other_days(store, contract, day)
+    needed: dict[Path, date | None] = {}
+    if not rejudge and (record := record_of(store, dataset, day)) and record.standing:
+        needed[judged_path(store, dataset, day, record.standing.quarantine)] = day
+    if contract.keys:
+        needed |= {judged_path(store, dataset, other, edition.accepted): other for other, edition in others.items()}
+    if day:
+        needed |= {path: other for _, path, other in _observed(store, contract, day, others)}
+    return {path: own for path, own in needed.items() if store.disk.checksum(path) != path.stem}
 
 
 def standing_editions(store: Store, dataset: str) -> dict[date, Edition]:
     return {day: record.standing for day, record in records(store, dataset).items() if day and record.standing}
 
 
-def _claimed(store: Store, contract: Contract, day: date, others: dict[date, Edition]) -> dict[str, date]:
+def _other_days(store: Store, contract: Contract, day: date | None) -> dict[date, Edition]:
+    return {other: edition for other, edition in standing_editions(store, contract.dataset).items() if other != day}
+
+
+def _claimed(store: Store, contract: Contract, day: date, others: dict[date, Edition]) -> Iterator[tuple[Path, date]]:
     """A day holds a key from when it accepts it, until it has published an edition without it."""
-    claimed = {}
-    published = stamps(store, contract.dataset)
+    if not contract.keys:
+        return
     for other, edition in others.items():
-        path = judged_path(store, contract.dataset, other, edition.accepted)
-        if store.disk.checksum(path) != edition.accepted:
-            raise KioskoError(
-                f"{store.label(path)} is damaged, so keys can't be compared. Repair it: kiosko run --day {other}"
-            )
-        claimed[str(path)] = other
-    for known, stamp in published.items():
+        yield judged_path(store, contract.dataset, other, edition.accepted), other
+    for known, stamp in stamps(store, contract.dataset).items():
         if known and known != day and (known not in others or stamp.version != others[known].accepted):
-            claimed[str(part_path(store, contract.dataset, known))] = known
-    return claimed
+            yield part_path(store, contract.dataset, known), known
+
+
+def _observed(
+    store: Store, contract: Contract, day: date, others: dict[date, Edition]
+) -> Iterator[tuple[str, Path, date]]:
+    """What each column with a learned baseline showed on each earlier day of its window."""
+    for column in contract.columns:
+        if window := column.baseline and column.baseline.learn_days:
+            for other, edition in others.items():
+                if 0 < (day - other).days <= window and (version := edition.observed.get(column.name)):
+                    yield column.name, judged_path(store, contract.dataset, other, version), other
 
 
 def version_of(store: Store, contract: Contract, day: date | None, dependency: str) -> str:
@@ -67,6 +87,8 @@ def version_of(store: Store, contract: Contract, day: date | None, dependency: s
     kind, _, name = dependency.partition(":")
     if kind == "table":
         return digest([stamp.version for stamp in stamps(store, name).values()])
+    if kind == "manifest":
+        return digest((path := manifest_path(store.path("landing", name))).exists() and signature(path))
     if kind == "day":
         other = date.fromisoformat(name)
         record, stamp = record_of(store, contract.dataset, other), stamp_of(store, contract.dataset, other)

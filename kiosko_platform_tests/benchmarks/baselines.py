@@ -1,0 +1,75 @@
+"""How well learned price baselines do on real sales.
+
+    python -m kiosko_platform_tests.benchmarks.baselines FOLDER
+
+FOLDER holds UCI Online Retail as `retail/DAY.csv`, and its `sales_contract.yaml`. Every day is stored as a run
+would store it. From March on, each also goes through the gate with all its prices ten times too high, and too low.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import yaml
+
+from kiosko_platform.gate.baselines import ranges
+from kiosko_platform.gate.inputs import Delivery
+from kiosko_platform.gate.judge import judge
+from kiosko_platform.warehouse.ingest import ingest
+from kiosko_platform.warehouse.landing import survey_landing
+from kiosko_platform.warehouse.store import open_store
+from kiosko_platform.warehouse.surroundings import surroundings
+
+FIRST_MEASURED = date(2011, 3, 1)
+ERRORS = {"ten times too high": 10, "ten times too low": 0.1}
+MOST_FLAGGED, LEAST_CAUGHT = 0.01, 0.97
+
+
+def project_with_baseline(folder, root):
+    contract = yaml.safe_load((folder / "sales_contract.yaml").read_text())
+    price = next(column for column in contract["schema"] if column["name"] == "unit_price")
+    price["baseline"] = {"by": "stock_code", "learn_days": 90}
+    (root / "contracts").mkdir()
+    (root / "contracts/sales.yaml").write_text(yaml.safe_dump(contract))
+    shutil.copytree(folder / "retail", root / "data/landing/retail")
+    return open_store(root)
+
+
+def measure(store):
+    """For real rows and each error: how many rows had a baseline, and how many of those failed accuracy."""
+    contract, judged, flagged = store.project.contract("sales"), Counter(), Counter()
+    price = contract.by_name["unit_price"]
+    for day, files in sorted(survey_landing(store).deliveries["sales"].items()):
+        verdict = ingest(store, "sales", day, frozenset(), as_of="due").verdict
+        if day < FIRST_MEASURED:
+            continue
+        around = surroundings(store, contract, day)
+        rows = pl.concat(pl.read_csv(path, infer_schema=False) for path in files.values())
+        keys = ranges(price, price.baseline, contract, around)["key"]
+        rows = rows.filter(pl.col("StockCode").is_in(keys.implode()))
+        judged["real"] += rows.height
+        flagged["real"] += verdict["accuracy"].failed_rows
+        paid = pl.col("UnitPrice").cast(pl.Float64)
+        for error, factor in ERRORS.items():
+            wrong = rows.filter(paid > 0).with_columns((paid * factor).round(price.scale).cast(pl.String))
+            delivery = Delivery("wrong.csv", wrong, store.project.policy.schedule.due(day))
+            judged[error] += wrong.height
+            flagged[error] += judge(contract, [delivery], around, len, len).verdict["accuracy"].failed_rows
+    return judged, flagged
+
+
+def main(folder):
+    with tempfile.TemporaryDirectory() as root:
+        judged, flagged = measure(project_with_baseline(folder, Path(root)))
+    shares = {kind: flagged[kind] / judged[kind] for kind in judged}
+    for kind, share in shares.items():
+        print(f"{kind:20} {share:7.2%} flagged, of {judged[kind]:,} rows with a baseline")
+    return int(shares.pop("real") > MOST_FLAGGED or min(shares.values()) < LEAST_CAUGHT)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])) if len(sys.argv) == 2 else __doc__)

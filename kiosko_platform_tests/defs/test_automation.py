@@ -1,0 +1,152 @@
+"""The schedule and the sensors, evaluated on a real instance, with the runs that they ask for."""
+
+from datetime import UTC, datetime
+
+import dagster as dg
+import pytest
+
+from kiosko_platform import build_definitions
+from kiosko_platform.defs.instance import open_instance
+from kiosko_platform.operations.plan import needs_governing
+from kiosko_platform_tests.inbox import open_inbox
+from kiosko_platform_tests.till import D1, D2, rest
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+class Daemon:
+    def __init__(self, till, instance):
+        self.till, self.instance, self.cursors = till, instance, {}
+        self.load()
+
+    def load(self):
+        self.definitions = build_definitions(self.till.root, pictures=False)
+
+    def tick(self, name="arrivals"):
+        cursor = self.cursors.get(name)
+        context = dg.build_sensor_context(self.instance, cursor, definitions=self.definitions)
+        result = self.definitions.resolve_sensor_def(name).evaluate_tick(context)
+        self.cursors[name] = result.cursor
+        return result.run_requests
+
+    def execute(self, request):
+        return self.definitions.resolve_job_def(request.job_name or "daily").execute_in_process(
+            QUIET,
+            self.instance,
+            partition_key=request.partition_key,
+            asset_selection=request.asset_selection,
+            tags=request.tags,
+            raise_on_error=False,
+        )
+
+    def work(self):
+        """Tick until nothing is asked for. Returns the days that ran."""
+        days = []
+        for _ in range(8):
+            if not (requests := self.tick()):
+                return [day for day in days if day]
+            for request in requests:
+                self.execute(request)
+                days.append(request.partition_key)
+        raise AssertionError(f"The sensor never rests: {days}")
+
+    def morning(self, time):
+        context = dg.build_schedule_context(self.instance, time, repository_def=self.definitions.get_repository_def())
+        (request,) = self.definitions.resolve_schedule_def("every_morning").evaluate_tick(context).run_requests
+        return request
+
+
+@pytest.fixture
+def daemon(till):
+    with open_instance(till.store) as instance:
+        yield Daemon(till, instance)
+
+
+def test_the_sensor_runs_whole_files_once_and_releases_orphans(till, daemon):
+    till.sell(D1, "a", "b,pie,1")
+    (unfinished := till.sell(D2, "c")).touch()
+    assert daemon.work() == [D1]
+    rest(unfinished)
+    assert [request.partition_key for request in daemon.tick()] == [D2]
+    till.settle()
+    till.items(tea=2, pie=1)
+    assert daemon.work() == [D1]
+    assert [row["id"] for row in till.query("clerk", "from sales order by id")] == ["a", "b", "c"]
+    assert not needs_governing(till.store)
+
+
+def test_the_sensor_leaves_failed_work_alone_until_something_changes(till, daemon):
+    till.model("numbers", "select item::integer as n from items")
+    daemon.load()
+    daemon.work()
+    assert till.incidents() == [("failed run", "None")]
+    till.items(**{"1": 1})
+    assert [request.job_name for request in daemon.tick()] == ["refresh"]
+
+
+def test_the_sensor_skips_a_day_that_its_definitions_lack_and_runs_the_rest(till, daemon):
+    till.settle()
+    till.terms(source={"start": "2026-03-01"})
+    till.sell("2026-03-01", "early")
+    till.sell(D1, "a")
+    assert [request.partition_key for request in daemon.tick() if request.partition_key] == [D1]
+
+
+def test_the_schedule_runs_yesterday_of_the_project_s_zone_even_on_a_fresh_project(till, daemon):
+    till.declare("policy", roles={"clerk": {"tables": {"sales": "all"}}}, schedule={"timezone": "Pacific/Auckland"})
+    till.sell(D1, "a")
+    daemon.load()
+    schedule = daemon.definitions.resolve_schedule_def("every_morning")
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("0 9 * * *", "Pacific/Auckland")
+    assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
+    result = daemon.execute(daemon.morning(datetime(2026, 3, 2, 20, tzinfo=UTC)))
+    assert result.success
+    checks = [check for check in result.get_asset_check_evaluations() if check.asset_key == dg.AssetKey("raw_sales")]
+    assert [(check.partition, check.passed) for check in checks] == [(D1, True)] * 7
+    assert all({type(value.value) for value in check.metadata.values()} & {int, float} for check in checks)
+    assert till.query("clerk", "select id from sales") == [{"id": "a"}]
+    assert (till.data / "catalog.yaml").exists()
+
+
+def test_a_late_file_clears_the_morning_s_missing_delivery(till, daemon, monkeypatch):
+    with open_inbox() as inbox:
+        monkeypatch.setenv("KIOSKO_ALERT_URLS", inbox.url)
+        daemon.tick("alerts")
+        assert not daemon.execute(daemon.morning(datetime(2026, 3, 3, 9, tzinfo=UTC))).success
+        assert (till.data / "catalog.yaml").exists()
+        daemon.tick("alerts")
+        till.sell(D1, "a", at=f"{D2}T11:00:00")
+        assert daemon.work() == [D1]
+    assert inbox.titles == [f"missing delivery in sales {D1}", f"Cleared: missing delivery in sales {D1}"]
+
+
+def test_a_run_that_died_is_an_incident_until_its_day_runs(till, daemon):
+    till.sell(D1, "a")
+    till.settle()
+    daemon.tick("alerts")
+    job = daemon.definitions.resolve_job_def("daily")
+    daemon.instance.report_run_failed(daemon.instance.create_run_for_job(job, tags={"dagster/partition": D1}))
+    daemon.tick("alerts")
+    assert till.incidents() == [("failed run", D1)]
+    daemon.execute(dg.RunRequest(partition_key=D1, asset_selection=[dg.AssetKey("raw_sales")]))
+    daemon.tick("alerts")
+    assert till.incidents() == []
+
+
+def test_no_asset_alone_publishes_a_rejected_day(till, daemon):
+    till.terms(on_violation="reject")
+    till.model("takings", "select * from sales", daily=True)
+    till.sell(D1, "old")
+    till.settle()
+    till.sell(D1, "sound-but-rejected", "b,pie,1")
+    till.sell(D2, "sound-but-rejected-too", "d,pie,1")
+    till.settle()
+    daemon.load()
+    for spec in daemon.definitions.resolve_all_asset_specs():
+        if "sales" in spec.key.to_user_string() or spec.key.path[0] in ("takings", "access_policy"):
+            for day in (D1, D2) if spec.partitions_def else (None,):
+                job = "daily" if day else "refresh"
+                result = daemon.execute(dg.RunRequest(job_name=job, partition_key=day, asset_selection=[spec.key]))
+                assert result.success == (spec.key != dg.AssetKey("sales"))
+    assert till.ids("takings") == ["old"]
+    assert till.files_holding("sound-but-rejected", "warehouse/tables", "serving") == []

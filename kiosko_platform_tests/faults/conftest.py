@@ -1,0 +1,3 @@
+from kiosko_platform_tests.till import till
+
+__all__ = ["till"]

@@ -1,0 +1,171 @@
+"""What is published stays published, and nothing is published twice."""
+
+import gzip
+import io
+import shutil
+from itertools import permutations
+
+import polars as pl
+import pytest
+from openpyxl import Workbook
+
+from kiosko_platform_tests.till import D1, D2, D3, HEADER
+
+
+def copy(till, path, name, received_at=None):
+    return till.deliver(name, path.read_bytes(), received_at)
+
+
+@pytest.mark.parametrize(
+    ("content", "trouble"), [(None, None), (b"", "unreadable"), (HEADER, "unreadable"), (b"\xff\x00\xfe", "unreadable")]
+)
+def test_a_vanished_emptied_or_unreadable_file_leaves_its_last_good_version(till, content, trouble):
+    path = till.sell(D1, "a", "b,pie,2")
+    till.settle()
+    path.unlink() if content is None else till.deliver(path.name, content)
+    assert till.settle(D1).trouble == trouble
+    assert (till.ids(), list(till.held())) == (["a"], ["b"])
+    till.items(tea=2, pie=2)
+    till.settle()
+    assert till.ids() == ["a", "b"]
+
+
+def test_a_snapshot_keeps_its_last_good_version_too(till):
+    till.settle()
+    till.items()
+    assert till.settle().trouble == "unreadable"
+    (till.data / "landing/items.csv").unlink()
+    assert till.settle().trouble is None
+    assert till.table("items")["item"].to_list() == ["tea", "bun"]
+
+
+@pytest.mark.parametrize("items", [{"bun": 1}, {"tea": 20, "bun": 1}], ids=["dropped product", "new price"])
+def test_only_rejudging_takes_published_rows_back(till, items):
+    till.sell(D1, "a", "b,bun,1")
+    till.settle()
+    till.items(**items)
+    assert "1 published row would fail today" in till.settle(D1).verdict["volume"].detail
+    assert (till.ids(), till.failing(D1)) == (["a", "b"], [])
+    till.settle(D1, rejudge=True)
+    assert (till.ids(), list(till.held())) == (["b"], ["a"])
+
+
+def test_a_corrected_file_replaces_its_earlier_self_and_keeps_its_unchanged_rows(till):
+    till.sell(D1, "a", "b,bun,1", "c,bun,1")
+    till.settle()
+    till.items(bun=1)
+    till.sell(D1, "new,bun,1", "a", "b,bun,1.10")
+    till.settle()
+    assert till.table("sales").select("id", pl.col("price").cast(str)).rows() == [
+        ("new", "1.00"),
+        ("a", "2.00"),
+        ("b", "1.10"),
+    ]
+
+
+def test_a_later_file_of_the_day_loses_only_its_own_repeats(till):
+    till.sell(D1, "a", "b", part="_z")
+    till.settle()
+    till.sell(D1, "b", "c", part="_a")
+    for _ in range(2):
+        till.settle(D1)
+        assert till.ids() == ["a", "b", "c"]
+        assert till.table("sales_quarantine").select("id", "_file").rows() == [("b", f"sales_{D1}_a.csv")]
+
+
+def test_files_that_come_together_both_lose_a_shared_key(till):
+    till.sell(D1, "a", "b")
+    till.sell(D1, "b", "c", part="_2")
+    assert till.settle().verdict.quarantined == 2
+    assert till.ids() == ["a", "c"]
+
+
+@pytest.mark.parametrize("key", [True, False])
+def test_a_copy_counts_once_even_after_its_original_is_corrected(till, key):
+    till.terms(key=key)
+    copy(till, till.sell(D1, "a", "b"), f"sales_{D1} (1).csv")
+    verdict = till.settle().verdict
+    assert f"sales_{D1} (1).csv is a copy of sales_{D1}.csv, and counts once" in verdict["volume"].detail
+    assert (verdict.rows, verdict["freshness"].detail) == (2, "8.00h of 24h SLA")
+    till.sell(D1, "a", "c")
+    till.settle()
+    assert till.ids() == ["a", "c"]
+
+
+def test_a_copy_counts_once_its_unpublished_original_is_removed(till):
+    till.terms(on_violation="reject")
+    till.sell(D1, "x,pie,1", part="_1")
+    copy(till, original := till.sell(D1, "a", part="_2"), f"sales_{D1}_3.csv", f"{D1}T21:00:00")
+    till.settle()
+    original.unlink()
+    till.sell(D1, "x", part="_1")
+    till.settle()
+    assert till.ids() == ["a", "x"]
+
+
+@pytest.mark.parametrize("key", [True, False])
+def test_a_copy_under_another_day_s_name_is_never_published(till, key):
+    till.terms(key=key)
+    copy(till, till.sell(D1, "a", "b"), f"sales_{D2}.csv", f"{D2}T01:00:00")
+    till.settle()
+    assert till.held() == dict.fromkeys("ab", [f"the same file was published on {D1}"])
+    till.sell(D1, "a", "b", "c")
+    till.settle(D1, D2)
+    assert till.ids() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("key", [True, False])
+def test_a_file_first_sent_under_the_wrong_day_is_released_when_that_day_is_corrected(till, key):
+    till.terms(key=key)
+    copy(till, till.sell(D2, "b"), f"sales_{D1}.csv", f"{D2}T20:00:00")
+    till.settle()
+    till.sell(D1, "a")
+    till.settle()
+    till.settle()
+    assert (till.ids(), till.held()) == (["a", "b"], {})
+
+
+@pytest.mark.parametrize("order", list(permutations([D1, D2, D3]))[::2])
+def test_the_first_day_to_publish_a_key_keeps_it(till, order):
+    for day in order:
+        till.sell(day, "shared", f"own{day}")
+        till.settle()
+    till.settle(D1, D2, D3)
+    assert till.ids().count("shared") == 1
+    assert till.table("sales_quarantine")["_reasons"].to_list() == [[f"id was already published on {order[0]}"]] * 2
+
+
+def test_a_day_takes_files_in_mixed_formats_and_names_the_unreadable_one(till):
+    def row(name):
+        return {"id": name, "item": "tea", "price": "2", "at": f"{D1}T12:00:00"}
+
+    book, parquet, excel = Workbook(), io.BytesIO(), io.BytesIO()
+    for cells in (row("").keys(), row("xlsx").values()):
+        book.active.append(list(cells))
+    book.save(excel)
+    pl.DataFrame([row("parquet")]).write_parquet(parquet)
+    files = {
+        "csv.gz": gzip.compress(pl.DataFrame([row("gz")]).write_csv().encode()),
+        "jsonl": pl.DataFrame([row("jsonl")]).write_ndjson(),
+        "parquet": parquet.getvalue(),
+        "xlsx": excel.getvalue(),
+    }
+    for suffix, content in files.items():
+        till.deliver(f"sales_{D1}.{suffix}", content, f"{D1}T20:00:00")
+    broken = till.deliver(f"sales_{D1}_south.xlsx", excel.getvalue()[:300])
+    till.sell(D2, "next")
+    assert broken.name in till.kiosko("run", status=1).stderr
+    assert [row["id"] for row in till.query("clerk", "from sales order by id")] == sorted(
+        ["gz", "jsonl", "next", "parquet", "xlsx"]
+    )
+    assert "still unreadable" in till.kiosko("run", status=1).stderr
+    broken.unlink()
+    till.settle()
+    assert (till.failing(D1), till.incidents()) == ([], [])
+
+
+def test_a_rebuilt_warehouse_gives_the_same_verdicts(till):
+    till.sell(D1, "a", "b,pie,1", at=None)
+    before = till.settle().verdict
+    shutil.rmtree(till.data / "warehouse")
+    assert till.settle().verdict == before
