@@ -152,6 +152,8 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
             print_table(["place", "rows", "keys"], [(p.place, p.rows, p.note) for p in done.referring], title)
         for place in done.left:
             say(f"Not erased from {place.place}: {place.note}.")
+        if done.deleted:
+            say(f"Deleted from Python assets, to be materialized again: {', '.join(done.deleted)}")
         verified = "Erased elsewhere." if done.left else "Erased, and checked to be gone."
         say(
             f"{verified} A file that brings them again is read without them."

@@ -57,13 +57,11 @@ def lineage(column: str | None, downstream: bool, day: date | None, as_json: boo
 
 def _print_steps(steps: list[dict[str, Any]]) -> None:
     for step in steps:
-        say(f"{step['column']}: {step['transformation'] or 'its rows'}")
-        version = f", contract {step['contract_version']}" if step.get("contract_version") else ""
-        facts: list[tuple[str, object]] = (
-            [("code", f"{step.get('code', 'the policy')} at {step['code_version']}{version}")]
-            if "code_version" in step
-            else []
-        )
+        otherwise = "its rows" if step["column"].endswith("*") else "computed in Python"
+        say(f"{step['column']}: {step['transformation'] or otherwise}")
+        version = f" at {step['code_version']}" if step.get("code_version") else ""
+        version += f", contract {step['contract_version']}" if step.get("contract_version") else ""
+        facts: list[tuple[str, object]] = [("code", version and step.get("code", "the policy") + version)]
         facts += [("run", step.get("run_id")), ("output", step.get("version"))]
         facts += [("input", f"{name} {checksum}") for name, checksum in step.get("inputs", {}).items()]
         facts += [("file", f"{f['name']} {f['sha256']}, arrived {f['arrival']}") for f in step.get("files", ())]

@@ -1,5 +1,6 @@
 """`kiosko query`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import duckdb
 
 _TABLE_ROWS = 1000
+_STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 
 
 @click.command()
@@ -57,9 +59,10 @@ def _print_csv(result: "duckdb.DuckDBPyRelation") -> None:
     from kiosko_platform.governance.spreadsheet import inert
 
     names = [f"c{n}" for n in range(len(result.columns))]
-    cells = [inert(pl.col(name)).alias(name) for name in names]
+    floats = [name for name, kind in zip(names, result.types, strict=True) if str(kind) in ("FLOAT", "DOUBLE")]
+    cells = [pl.col(name) if name in floats else inert(pl.col(name)).alias(name) for name in names]
     header = pl.DataFrame([result.columns], schema=names, orient="row")
-    sys.stdout.write(header.select(cells).write_csv(include_header=False))
+    sys.stdout.write(header.select(inert(pl.col(name)).alias(name) for name in names).write_csv(include_header=False))
     for batch in _as_text(result).to_arrow_reader(200_000):
         sys.stdout.write(pl.DataFrame(batch).select(cells).write_csv(include_header=False))
 
@@ -67,6 +70,9 @@ def _print_csv(result: "duckdb.DuckDBPyRelation") -> None:
 def _print_json(result: "duckdb.DuckDBPyRelation") -> None:
     objects, opening = result.set_alias("__row").project("to_json(__row)::varchar"), "[\n"
     for batch in objects.to_arrow_reader(100_000):
-        sys.stdout.write(opening + ",\n".join(batch.column(0).to_pylist()))
+        text = ",\n".join(batch.column(0).to_pylist())
+        if "NaN" in text or "Infinity" in text:  # JSON has no such numbers, so they become strings.
+            text = _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or f'"{found[0]}"', text)
+        sys.stdout.write(opening + text)
         opening = ",\n"
     sys.stdout.write("[]\n" if opening == "[\n" else "\n]\n")

@@ -10,7 +10,7 @@ import polars as pl
 from dagster_shared.check import CheckError
 
 from kiosko_platform.defs import markdown
-from kiosko_platform.defs.listing import listing
+from kiosko_platform.defs.listing import listing, note_merged
 from kiosko_platform.defs.specs import key_of, owners
 from kiosko_platform.defs.steps import Context, guarded, step_asset
 from kiosko_platform.governance import controls
@@ -35,15 +35,15 @@ def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
     shared: dict[str, Any] = {"group_name": "governance", "owners": owners(owner)}
     views = [key_of(name) for name in ("access_policy", *plan_views(store))]
 
-    def spec(name: str, description: str, deps: list[Any]) -> dg.AssetSpec:
-        return dg.AssetSpec(name, description=description, deps=deps, **shared)
+    def spec(name: str, description: str, deps: list[Any], group: str) -> dg.AssetSpec:
+        return dg.AssetSpec(name, description=description, deps=deps, group_name=group, owners=owners(owner))
 
     about = "Applies the policy and today's protection to all stored days. It waits on no delivery."
-    yield step_asset(root, spec("access_policy", about, []), "publisher", _access_policy)
+    yield step_asset(root, spec("access_policy", about, [], "policy"), "publisher", _access_policy)
     about = "Deletes what has expired, where the contract asks for that."
-    yield step_asset(root, spec("retention", about, []), "custodian", _retention)
+    yield step_asset(root, spec("retention", about, [], "policy"), "custodian", _retention)
     about = "data/catalog.yaml: every table, its columns, their sources and who sees them."
-    yield step_asset(root, spec("catalog", about, views), "publisher", _catalog)
+    yield step_asset(root, spec("catalog", about, views, "governance"), "publisher", _catalog)
 
     checks = [
         dg.AssetCheckSpec(
@@ -55,12 +55,17 @@ def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
         for name, control in controls.CONTROLS.items()
     ]
 
-    @dg.asset(deps=[*views, "retention"], check_specs=checks, dagster_type=pl.DataFrame, **shared)
+    about = "Each control's finding on each resource."
+    table = dg.AssetOut(dagster_type=pl.DataFrame, is_required=False, description=about, **shared)
+
+    # Only a step that can be subset may leave a check without a result, as one with nothing to judge must.
+    @dg.multi_asset(outs={"control_results": table}, deps=[*views, "retention"], check_specs=checks, can_subset=True)
     def control_results(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        """Each control's finding on each resource."""
         found = guarded(context, root, "publisher", None, lambda store: _evaluate(context, store))
-        yield dg.Output(found)
-        yield from _control_checks(found, owner)
+        if context.selected_asset_keys:
+            yield dg.Output(found, "control_results")
+        selected = {key.name for key in context.selected_asset_check_keys}
+        yield from _control_checks(found.filter(pl.col("control").is_in(selected)), owner)
 
     @dg.asset(**shared)
     def evidence(context: dg.AssetExecutionContext, control_results: pl.DataFrame) -> dg.MaterializeResult:
@@ -78,10 +83,11 @@ def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
 def _listing(context: Context, store: Store) -> Listing:
     """With every asset that is loaded beside Kiosko's, however it was added."""
     try:
-        graph = context.repository_def.asset_graph
-    except CheckError:  # The job runs in process, outside any repository.
-        graph = context.job_def.asset_layer.asset_graph
-    return listing(store, [node.to_asset_spec() for node in graph.asset_nodes])
+        graph, complete = context.repository_def.asset_graph, True
+    except CheckError:  # The job runs in process, outside any repository, and knows only its own assets.
+        graph, complete = context.job_def.asset_layer.asset_graph, False
+    note_merged(store, [node.to_asset_spec() for node in graph.asset_nodes], complete)
+    return listing(store)
 
 
 def _written(path: Path, **metadata: Any) -> dg.MaterializeResult:

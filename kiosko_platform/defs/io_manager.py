@@ -1,6 +1,5 @@
-"""The IO manager: it loads the warehouse's tables into Python assets, and stores theirs beside them."""
+"""The IO manager: it loads tables and role views into Python assets, and stores theirs in the warehouse."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +8,11 @@ import polars as pl
 from dagster_polars import PolarsParquetIOManager
 from upath import UPath
 
+from kiosko_platform.defs.discretion import errors_withheld, make_discreet
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.governance.derived import UPSTREAM
-from kiosko_platform.warehouse.disk import Disk, disk_at, private_folder
+from kiosko_platform.governance.python_tables import folder_of, put_python_part, versions_of
+from kiosko_platform.warehouse.disk import private_folder
+from kiosko_platform.warehouse.store import Store, open_store
 from kiosko_platform.warehouse.tables import scan
 
 
@@ -20,9 +21,31 @@ class WarehouseIOManager(PolarsParquetIOManager):
 
     data_dir: str
 
-    @property
-    def disk(self) -> Disk:
-        return disk_at(Path(self.data_dir))
+    def store(self, run_id: str | None = None) -> Store:
+        return open_store(Path(self.data_dir).parent, "transformer", run_id)
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        """Several days load as one frame, and a day with no delivery adds no rows."""
+        if not context.has_asset_key:
+            return super().load_input(context)
+        if context.has_input_name:  # Whoever is handed rows may fail on them, however the asset was added.
+            make_discreet(context.op_def)
+        name = context.asset_key.to_user_string()
+        folder = folder_of(self.store(), name)
+        parts = context.asset_partition_keys if context.has_asset_partitions else None
+        stored = {path.stem: path for path in sorted(folder.glob("*.parquet"))}
+        with errors_withheld(f"Loading {name}"):
+            if not stored:
+                raise KioskoError("it has no stored table. Materialize it first, or name it in deps instead.")
+            wanted = list(stored.values()) if parts is None else [stored[part] for part in parts if part in stored]
+            rows = scan(*wanted) if wanted else scan(max(stored.values())).clear()
+            rows = rows.select((context.definition_metadata or {}).get("columns", pl.all()))
+            return rows if context.dagster_type.typing_type is pl.LazyFrame else rows.collect()
+
+    def scan_df_from_path(
+        self, path: UPath, context: dg.InputContext, partition_key: str | None = None
+    ) -> pl.LazyFrame:
+        return scan(Path(str(path)))
 
     def get_asset_relative_path(self, context: dg.InputContext | dg.OutputContext) -> UPath:
         folder = UPath(*context.asset_key.path)
@@ -31,36 +54,35 @@ class WarehouseIOManager(PolarsParquetIOManager):
     def make_directory(self, path: UPath) -> None:
         private_folder(Path(str(path)))
 
-    def scan_df_from_path(
-        self, path: UPath, context: dg.InputContext, partition_key: str | None = None
-    ) -> pl.LazyFrame:
-        return scan(Path(str(path)))
-
-    def load_partitions(self, context: dg.InputContext) -> Any:
-        """Several days load as one frame, and a day with no delivery adds no rows."""
-        paths = [Path(str(path)) for path in self._get_paths_for_partitions(context).values()]
-        if not (present := [path for path in paths if path.exists()]):
-            if not (other := next(paths[0].parent.glob("*.parquet"), None)):
-                raise KioskoError(f"{context.asset_key.to_user_string()} has no stored table. Materialize it first.")
-            rows = scan(other).clear()
-        else:
-            rows = scan(*present)
-        return rows if context.dagster_type.typing_type is pl.LazyFrame else rows.collect()
-
-    def write_df_to_path(self, context: dg.OutputContext, df: pl.DataFrame, path: UPath) -> None:
-        self.sink_df_to_path(context, df.lazy(), path)
-
-    def sink_df_to_path(self, context: dg.OutputContext, df: pl.LazyFrame, path: UPath) -> None:
-        target = Path(str(path))
-        if context.asset_spec.key.to_user_string() != "control_results":
-            # So that retention and erasure can follow the data here.
-            upstream = sorted(dep.asset_key.to_user_string() for dep in context.asset_spec.deps)
-            self.disk.write(target.with_name(UPSTREAM), json.dumps(upstream).encode())
-        with self.disk.scratch() as folder:
-            df.sink_parquet(folder / "new.parquet", compression="lz4")
-            self.disk.place(folder / "new.parquet", target)
+    def dump_to_path(self, context: dg.OutputContext, obj: Any, path: UPath) -> None:
+        if obj is None:
+            return
+        store = self.store(context.run_id)
+        name = Path(str(path)).relative_to(store.path("tables")).with_suffix("").as_posix()
+        with errors_withheld(f"Storing {name}"), store.disk.scratch() as folder:
+            if not isinstance(obj, pl.DataFrame | pl.LazyFrame):
+                raise KioskoError(f"it is a {type(obj).__name__}. Return a Polars frame, or None.")
+            obj.lazy().sink_parquet(new := folder / "new.parquet", compression="lz4")
+            if not context.has_asset_key:
+                store.disk.place(new, Path(str(path)))
+                return
+            made = put_python_part(store, name, new, context.asset_spec.code_version, _inputs(store, context))
+        newest = dg.MetadataValue.json(dict(list(made.inputs.items())[-20:]))
+        context.add_output_metadata({"run_id": made.run_id, "output_version": made.version, "input_checksums": newest})
 
     def get_metadata(
         self, context: dg.OutputContext, obj: pl.DataFrame | pl.LazyFrame | None
     ) -> dict[str, dg.MetadataValue]:
         return {"dagster/row_count": dg.MetadataValue.int(obj.height)} if isinstance(obj, pl.DataFrame) else {}
+
+
+def _inputs(store: Store, context: dg.OutputContext) -> dict[str, str]:
+    """A day is made from the same day of its inputs, unless a partition mapping says otherwise."""
+    spec, versions = context.asset_spec, dict[str, str]()
+    if spec.key.path == ["control_results"]:  # It is about the views, and holds nothing of them.
+        return {}
+    daily = isinstance(spec.partitions_def, dg.DailyPartitionsDefinition)
+    for dep in spec.deps:
+        day = context.asset_partition_key if daily and not dep.partition_mapping else None
+        versions |= versions_of(store, dep.asset_key.to_user_string(), day)
+    return versions

@@ -1,13 +1,15 @@
 """Reading tables and their lineage back from asset specs, Kiosko's own and those that users add in Python."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, cast
 
 import dagster as dg
 
 from kiosko_platform.contracts.extensions import extensions
 from kiosko_platform.contracts.sql_lineage import Ref
-from kiosko_platform.defs.specs import KIND, OWNER, table_specs
+from kiosko_platform.defs.discretion import make_discreet
+from kiosko_platform.defs.specs import KIND, OWNER, daily_partitions, table_specs
 from kiosko_platform.governance.catalog import Kind, Listed, ListedColumn, Listing
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.store import Store
@@ -15,14 +17,45 @@ from kiosko_platform.warehouse.store import Store
 
 def extension_assets(store: Store) -> list[dg.AssetsDefinition]:
     module = extensions(store.project.root)
-    found = vars(module).values() if module else ()
-    return list({id(each): each for each in found if isinstance(each, dg.AssetsDefinition)}.values())
+    values = vars(module).values() if module else ()
+    found = [each for value in values for each in (value if type(value) in (list, tuple) else [value])]
+    assets = list({id(each): each for each in found if isinstance(each, dg.AssetsDefinition)}.values())
+    for asset in assets:
+        if asset.is_executable:
+            make_discreet(asset.node_def)
+    return [asset.map_asset_specs(partial(_on_project_days, store)) if _is_daily(asset) else asset for asset in assets]
 
 
-def listing(store: Store, loaded: Iterable[dg.AssetSpec] = ()) -> Listing:
+def _is_daily(asset: dg.AssetsDefinition) -> bool:
+    return any(isinstance(spec.partitions_def, dg.DailyPartitionsDefinition) for spec in asset.specs)
+
+
+def _on_project_days(store: Store, spec: dg.AssetSpec) -> dg.AssetSpec:
+    """One job can't mix start days or time zones."""
+    return spec.replace_attributes(partitions_def=daily_partitions(store)) if spec.partitions_def else spec
+
+
+def listing(store: Store) -> Listing:
     """Kiosko's specs are made afresh, as protection may have risen since Dagster loaded its own."""
-    others = [*loaded, *(spec for asset in extension_assets(store) for spec in asset.specs)]
-    specs = [*table_specs(store).values(), *(spec for spec in others if KIND not in spec.tags)]
+    specs = [*table_specs(store).values(), *(spec for asset in extension_assets(store) for spec in asset.specs)]
+    own = _listing_of(store, specs)
+    return own | {name: table for name, table in _merged(store).items() if name not in own}
+
+
+def note_merged(store: Store, loaded: Iterable[dg.AssetSpec], complete: bool) -> None:
+    """Remember the assets that were merged with Kiosko's definitions, which the commands have no way to load."""
+    extended = {key for asset in extension_assets(store) for key in asset.keys}
+    found = _listing_of(store, (spec for spec in loaded if KIND not in spec.tags and spec.key not in extended))
+    with store.disk.lock("merged_assets"):
+        if (merged := found if complete else _merged(store) | found) != _merged(store):
+            store.save(Listing, merged, "records", "merged_assets.json")
+
+
+def _merged(store: Store) -> Listing:
+    return store.load(Listing, "records", "merged_assets.json") or {}
+
+
+def _listing_of(store: Store, specs: Iterable[dg.AssetSpec]) -> Listing:
     return {table.name: table for spec in specs if (table := _listed(store, spec))}
 
 

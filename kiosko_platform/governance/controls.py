@@ -9,11 +9,12 @@ import polars as pl
 from kiosko_platform.contracts.policy import ControlName
 from kiosko_platform.gate.verdict import plural
 from kiosko_platform.governance.catalog import Listing
+from kiosko_platform.governance.rendering import exposes
 from kiosko_platform.governance.retention import expired
 from kiosko_platform.governance.role_folders import intruders, served
 from kiosko_platform.governance.serving import blocked_parts, shows_too_much
 from kiosko_platform.governance.standing import standings
-from kiosko_platform.governance.views import plan_views
+from kiosko_platform.governance.views import Shown, View, plan_views
 from kiosko_platform.warehouse.incidents import about, incidents, report
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import scan
@@ -54,12 +55,24 @@ def _no_direct_identifiers(scene: Scene) -> Iterator[Finding]:
             problems.append(str(view.closed))
         if shows_too_much(store, view):
             problems.append("its files were made under another policy: run kiosko run")
+        if scene.thorough and view.scanned:
+            problems += _exposed_on_disk(store, view)
         masked = [name for name, shown in view.columns.items() if shown.masks]
         sound = f"masked: {', '.join(masked) or 'nothing personal'}; " + (
             "text searched" if view.scanned else "text not searched"
         )
         evidence = "; ".join(problems[:5]) or (f"not served: {view.closed}" if view.closed else sound)
         yield Finding(view.name, view.table.declared.owner, not problems and view.scanned, evidence)
+
+
+def _exposed_on_disk(store: Store, view: View) -> Iterator[str]:
+    for path in sorted(store.path("serving", view.name).glob("*.parquet")):
+        try:
+            names = scan(path).collect_schema().names()
+            if found := [name for name in names if exposes(path, name, view.columns.get(name, Shown()))]:
+                yield f"{path.stem}: {found[0]} holds an e-mail address or a phone number"
+        except (pl.exceptions.PolarsError, OSError):
+            yield f"{path.stem}: the file can't be read"
 
 
 def _table_has_owner(scene: Scene) -> Iterator[Finding]:
@@ -105,9 +118,8 @@ def _publisher_only(scene: Scene) -> Iterator[Finding]:
         expelled = store.load(list[str], "records", "intrusions", f"{role}.json") or []
         evidence = f"{plural(len(served(store, role)), 'file')} as the publisher wrote them"
         if present or expelled:
-            evidence = f"{plural(len(present or expelled), 'file')} written by someone else" + ", and removed" * (
-                not present
-            )
+            removed = "" if present else ", and removed"
+            evidence = f"{plural(len(present or expelled), 'file')} written by someone else{removed}"
         yield Finding(f"serving/{role}", store.project.policy.owner, not present and not expelled, evidence)
 
 

@@ -1,22 +1,25 @@
 """After a deletion: making everything that was derived from a dataset forget too."""
 
 import shutil
-from collections.abc import Iterable
-from datetime import date
 
+from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.governance.serving import serve_all
+from kiosko_platform.governance.python_tables import drop_python_parts
+from kiosko_platform.governance.serving import is_current, serve_all
+from kiosko_platform.governance.views import View, plan_views
 from kiosko_platform.warehouse.duckdb_views import refresh_warehouse_database
 from kiosko_platform.warehouse.models import build, stale_days
-from kiosko_platform.warehouse.store import Store, part_name
+from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import drop, stamps
 
-UPSTREAM = "upstream.json"
-"""In the folder of a Python asset's table: the assets that it is made from."""
+
+def views_of(store: Store, dataset: str) -> list[View]:
+    names = {dataset, *(table.name for table in store.project.derived_from(dataset))}
+    return [view for view in plan_views(store).values() if view.table.name in names]
 
 
-def rederive(store: Store, dataset: str, days: Iterable[date | None] | None = None) -> None:
-    """Rebuild the models and the role views, and delete what can't be rebuilt here."""
+def rederive(store: Store, dataset: str) -> list[str]:
+    """Rebuild the models and the role views. Python assets can't be run here: returns their parts that are deleted."""
     transformer, publisher = store.acting_as("transformer"), store.acting_as("publisher")
     drop_abandoned_models(transformer)
     models = store.project.derived_from(dataset)
@@ -28,9 +31,10 @@ def rederive(store: Store, dataset: str, days: Iterable[date | None] | None = No
                 with store.disk.lock(table.name):
                     drop(transformer, table.name, [day])
     names = {dataset, *(table.name for table in models)}
-    _drop_python_tables(transformer, names | {f"raw_{dataset}", f"{dataset}_quarantine"}, days)
     serve_all(publisher, names)
     refresh_warehouse_database(publisher)
+    views = [view.name for view in views_of(store, dataset)]
+    return drop_python_parts(transformer, [*names, quarantine_name(dataset), *views])
 
 
 def drop_abandoned_models(store: Store) -> None:
@@ -43,17 +47,7 @@ def drop_abandoned_models(store: Store) -> None:
                 shutil.rmtree(store.target("tables", folder.name))
 
 
-def _drop_python_tables(store: Store, names: set[str], days: Iterable[date | None] | None) -> None:
-    root = store.target("tables")
-    parts = None if days is None or None in (days := list(days)) else {"all", *map(part_name, days)}
-    for path in root.rglob(UPSTREAM):
-        name = path.parent.relative_to(root).as_posix()
-        if name not in names and names.intersection(store.load(list[str], "tables", name, UPSTREAM) or ()):
-            for file in path.parent.glob("*.parquet"):
-                if parts is None or file.stem in parts:
-                    file.unlink()
-            _drop_python_tables(store, {name}, days)
-
-
-def derived_is_current(store: Store, dataset: str) -> bool:
-    return not any(stale_days(store, table) for table in store.project.derived_from(dataset))
+def lagging(store: Store, dataset: str) -> list[str]:
+    """The models and role views that are not made from what the dataset now holds."""
+    models = [table.name for table in store.project.derived_from(dataset) if stale_days(store, table)]
+    return models + [view.name for view in views_of(store, dataset) if not is_current(store, view)]

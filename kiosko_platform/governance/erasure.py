@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from kiosko_platform.gate.formats.chunks import RECORD
 from kiosko_platform.gate.formats.opening import format_of
 from kiosko_platform.gate.values import read_values
 from kiosko_platform.governance.admission import admit
-from kiosko_platform.governance.derived import derived_is_current, rederive
+from kiosko_platform.governance.derived import lagging, rederive, views_of
 from kiosko_platform.governance.person import (
     Found,
     count_in,
@@ -26,8 +26,6 @@ from kiosko_platform.governance.person import (
     referring,
     search,
 )
-from kiosko_platform.governance.serving import is_current
-from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.access import current_account
 from kiosko_platform.warehouse.arrivals import arrivals, known_arrival, save_arrivals
 from kiosko_platform.warehouse.corrections import attached, corrections, save_corrections
@@ -51,6 +49,8 @@ class Erasure:
     referring: list[Found]
     left: list[Found]
     """What Kiosko couldn't rewrite."""
+    deleted: list[str]
+    """The parts of Python assets that were deleted, and wait to be materialized again."""
 
 
 def forget(store: Store, dataset: str, column: str, value: str, reason: str, apply: bool) -> Erasure:
@@ -71,28 +71,25 @@ def forget(store: Store, dataset: str, column: str, value: str, reason: str, app
     )
     finder = Finder(contract, key, [stone])
     found, others = search(store, finder), list(referring(store, finder))
-    models = [table.name for table in store.project.derived_from(dataset)]
-    views = [view for view in plan_views(store).values() if view.table.name in (dataset, *models)]
-    left = [place for place in found if place.note]
+    left, deleted = [place for place in found if place.note], []
     if apply:
-        with store.disk.lock(dataset):
-            store.save(str, column, "records", "erasing", f"{dataset}.json")
-            if not any((known.column, known.token) == (stone.column, token) for known in tombstones(store, dataset)):
-                store.save(
-                    list[Tombstone], [*tombstones(store, dataset), stone], "records", "tombstones", f"{dataset}.json"
-                )
-        finish_erasures(store)
-        left = [
-            Found(place.place, place.rows, place.note or "couldn't be rewritten") for place in search(store, finder)
-        ]
-        if not derived_is_current(store, dataset) or not all(
-            is_current(store, plan_views(store)[v.name]) for v in views
-        ):
-            left.append(Found("derived tables", None, "are out of date: run kiosko run, and then this again"))
+        _remember(store, dataset, stone)
+        deleted = finish_erasures(store)
+        left = [replace(place, note=place.note or "couldn't be rewritten") for place in search(store, finder)]
+        left += [Found(name, None, "it is out of date: run kiosko run") for name in lagging(store, dataset)]
         store.audit("verify_erasure", dataset, "erasure", "failure" if left else "success", places_left=len(left))
     if contract.source.duckdb:
-        left.append(Found(contract.source.duckdb, None, "is never written to: delete the rows there"))
-    return Erasure(found, [*models, *(view.name for view in views)], others, left)
+        left.append(Found(contract.source.duckdb, None, "Kiosko never writes to it: delete the rows there"))
+    derived = [each.name for each in store.project.derived_from(dataset)] + [v.name for v in views_of(store, dataset)]
+    return Erasure(found, derived, others, left, deleted)
+
+
+def _remember(store: Store, dataset: str, stone: Tombstone) -> None:
+    with store.disk.lock(dataset):
+        store.save(str, stone.column, "records", "erasing", f"{dataset}.json")
+        known = tombstones(store, dataset)
+        if not any((each.column, each.token) == (stone.column, stone.token) for each in known):
+            store.save(list[Tombstone], [*known, stone], "records", "tombstones", f"{dataset}.json")
 
 
 def unfinished_erasures(store: Store) -> list[str]:
@@ -101,33 +98,35 @@ def unfinished_erasures(store: Store) -> list[str]:
     ]
 
 
-def finish_erasures(store: Store) -> None:
+def finish_erasures(store: Store) -> list[str]:
     """Every step can be repeated, so this also completes an erasure that was cut short."""
+    deleted = []
     for dataset in unfinished_erasures(store):
         with store.disk.lock(dataset):
             stones = tombstones(store, dataset)
             finder = Finder(store.project.contract(dataset), erasure_key(store), stones)
             for day in (days := list(records(store, dataset))):
                 _erase_from_inputs(store, finder, day)
-            for name, path, day in delivered(store, finder):
+            for name, path, day in delivered(store, finder.contract):
                 with suppress(UnreadableError, PermissionError):  # The search afterwards names these.
                     _erase_from_delivery(store, finder, name, path, day)
             for day in days:
                 _erase_from_warehouse(store, finder, day)
-        rederive(store, dataset)
+        deleted += rederive(store, dataset)
         store.disk.sweep()
         with store.disk.lock(dataset):
             store.audit("forget", dataset, "erasure", people=len(stones))
             if tombstones(store, dataset) == stones:
                 store.target("records", "erasing", f"{dataset}.json").unlink(missing_ok=True)
+    return deleted
 
 
 def _erase_from_inputs(store: Store, finder: Finder, day: date | None) -> None:
     """The stored copies and the corrections. A record goes too if it was corrected to be the person's."""
     contract, dataset = finder.contract, finder.contract.dataset
-    stored = corrections(store, dataset, day)
-    own = [correction for correction in stored if in_correction(finder, correction)]
-    if record := record_of(store, dataset, day):
+    stored, record = corrections(store, dataset, day), record_of(store, dataset, day)
+    own = [correction for correction in stored if in_correction(finder, correction, record.latest if record else None)]
+    if record:
         clear_superseded(store, contract, day, record)
     for arrival in arrivals(store, dataset, day):
         if (path := raw_path(store, contract, day, arrival.name, arrival.sha256)).exists():
@@ -189,9 +188,10 @@ def _without(store: Store, finder: Finder, day: date | None, edition: Edition) -
 
     update: dict[str, object] = {}
     if count_in(finder, accepted := judged_path(store, dataset, day, edition.accepted)):
-        update |= {"accepted": stored(scan(accepted).filter(~finder.in_values())), "observed": {}}
+        rows = scan(accepted)
+        update |= {"accepted": stored(rows.filter(~finder.in_values(rows.collect_schema()))), "observed": {}}
     held = scan(judged_path(store, dataset, day, edition.quarantine)).collect()
-    if (own := in_quarantine(finder, held)).any():
+    if (own := in_quarantine(finder, held, edition)).any():
         # The rows' lines stay, as they say which records were never published.
         cells = [pl.when(~own).then(name).alias(name) for name in finder.contract.by_name if name in held.columns]
         record = pl.when(own).then(pl.col(RECORD).str.replace_all("[^\r\n]", "")).otherwise(RECORD).alias(RECORD)

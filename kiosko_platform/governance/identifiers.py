@@ -3,15 +3,17 @@
 import re
 
 EMAIL = r"[^\s@,;<>()*]+@[^\s@,;<>()]+\.\p{L}{2,}"
+_CUE = r"(?i:tel|(?:tele|cell)?phone|mobile|call(?: me)?(?: at| on)?|whatsapp)"
 # Digits alone are ids. A phone number has a country code, or is grouped as phone numbers are.
 _NUMBER = "|".join(
     [
-        r"\+[1-9](?:[ .()-]{0,2}[0-9]){7,14}",
+        r"\+[1-9](?:[ ()/-]{0,2}[0-9]){7,14}",
+        r"\+[1-9][0-9]{0,2}(?:[ .][0-9]{1,4}){3,5}",  # With one dot only, it is a signed decimal.
         r"\([0-9]{2,5}\) ?[0-9]{3,5}[ .-]?[0-9]{4}",
         r"(?:1[ .-])?[2-9][0-9]{2}[ .-][0-9]{3}[ .-][0-9]{4}",
         r"0[1-9][0-9]{1,3} [0-9]{3,4} ?[0-9]{3,4}",
         r"0[1-9](?: [0-9]{2}){4}",
-        r"(?i:tel|phone|mobile|call|whatsapp)[a-z]*[.:]? *[0-9](?:[ .-]?[0-9]){6,13}",
+        rf"{_CUE}[.:]? *[0-9]{{3}}(?:[ .-]?[0-9]{{3,4}}){{1,3}}",
     ]
 )
 PHONE = rf"(?:^|[^0-9A-Za-z_-])(?:{_NUMBER})(?:$|[^0-9A-Za-z_-])"

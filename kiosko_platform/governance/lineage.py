@@ -7,6 +7,7 @@ from typing import Any
 from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 from kiosko_platform.errors import KioskoError, suggest
 from kiosko_platform.governance.catalog import Listing
+from kiosko_platform.governance.python_tables import made_of
 from kiosko_platform.governance.role_folders import served
 from kiosko_platform.warehouse.days import record_of
 from kiosko_platform.warehouse.store import Store, part_name
@@ -72,6 +73,9 @@ def provenance(store: Store, listing: Listing, start: Ref, day: date) -> Iterato
 
 
 def _made(store: Store, name: str, kind: str, day: date) -> dict[str, Any]:
+    if kind == "python":
+        made = made_of(store, f"{name}/{day}") or made_of(store, f"{name}/all")
+        return {"code": "Python", **made.model_dump()} if made else {}
     role, _, base = name.rpartition("/")
     base = {"raw": base.removeprefix("raw_"), "quarantine": base.removesuffix("_quarantine")}.get(kind, base)
     if not (table := store.project.tables.get(base)):

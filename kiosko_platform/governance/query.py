@@ -8,7 +8,7 @@ import duckdb
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE
+from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, quarantine_name, raw_name
 from kiosko_platform.errors import DeniedError, KioskoError, suggest
 from kiosko_platform.governance.role_folders import intruders, report_intruders
 from kiosko_platform.governance.serving import role_queries
@@ -21,7 +21,7 @@ from kiosko_platform.warehouse.store import Store
 @contextmanager
 def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelation]:
     """The audit log gets the tables that were asked for, and never the query's text."""
-    policy, tables = store.project.policy, _project_tables_in(store, sql)
+    policy, (tables, columns) = store.project.policy, _names_in(store, sql)
     resource = f"serving/{role}" if role in policy.roles else "serving"
 
     def deny(error: KioskoError, rule: str = f"role:{role}" if role in policy.roles else "least_privilege") -> NoReturn:
@@ -50,7 +50,7 @@ def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelat
         confine(connection, [store.path("serving", role, table) for table in queries], policy.schedule.timezone, spill)
         create_views(connection, queries)
         try:
-            if [statement.type for statement in connection.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+            if not _is_one_query(connection, sql):
                 deny(DeniedError("Denied: a query is one SELECT, and changes nothing."))
             result = connection.sql(sql)
             store.audit("query", resource, f"role:{role}", tables=tables)
@@ -58,15 +58,34 @@ def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelat
         except duckdb.PermissionException:
             deny(DeniedError(f"Denied: a query reads only the tables of {role}: {', '.join(queries)}."))
         except duckdb.Error as error:
+            if isinstance(error, duckdb.BinderException) and (withheld := _withheld(store, role, tables, columns)):
+                deny(DeniedError(f"Denied: {role} isn't served {withheld}. Grants are in contracts/policy.yaml."))
             store.audit("query", resource, f"role:{role}", "failure", tables=tables)
             raise KioskoError(str(error)) from None
 
 
-def _project_tables_in(store: Store, sql: str) -> list[str]:
-    names: set[str] = set()
+def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    kinds = [statement.type.name for statement in connection.extract_statements(sql)]
+    if kinds == ["MULTI"]:  # So DuckDB calls any statement with a PIVOT in it.
+        with suppress(SqlglotError, RecursionError):
+            return isinstance(parse_one(sql, read="duckdb"), exp.Query | exp.Pivot)
+    return kinds == ["SELECT"]
+
+
+def _names_in(store: Store, sql: str) -> tuple[list[str], set[str]]:
+    """The project's tables that the query names, and its columns. They word a denial: the confinement enforces it."""
+    tables, columns = set[str](), set[str]()
     with suppress(SqlglotError, RecursionError):
         query = parse_one(sql, read="duckdb")
-        names = {t.name.lower() for t in query.find_all(exp.Table)} - {
-            cte.alias.lower() for cte in query.find_all(exp.CTE)
-        }
-    return [name for name in store.project.tables if name.lower() in names]
+        tables = {table.name.lower() for table in query.find_all(exp.Table)}
+        tables -= {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+        columns = {column.name.lower() for column in query.find_all(exp.Column)}
+    project = store.project
+    known = [*project.tables, *map(raw_name, project.contracts), *map(quarantine_name, project.contracts)]
+    return [name for name in known if name.lower() in tables], columns
+
+
+def _withheld(store: Store, role: str, tables: list[str], columns: set[str]) -> str:
+    views = [plan_views(store)[f"{role}/{table}"] for table in tables]
+    unserved = columns - {name.lower() for view in views for name in view.columns}
+    return ", ".join(f"{v.table.name}.{name}" for v in views for name in v.table.columns if name.lower() in unserved)

@@ -31,9 +31,14 @@ def render(view: View, source: Path, version: str, key: str, out: Path) -> str |
     for name, shown in columns.items():
         if shown == Shown() and not _source_has_identifier(source, version, name):
             continue
-        if (not shown.mask or is_custom(shown.mask)) and _has_identifier(out, name):
+        if exposes(out, name, shown):
             return name
     return None
+
+
+def exposes(path: Path, name: str, shown: Shown) -> bool:
+    """Whether a served file's column has an identifier in it. The built-in masks leave none."""
+    return (not shown.mask or is_custom(shown.mask)) and _has_identifier(path, name)
 
 
 def _among(name: str, values: tuple[str, ...], schema: pl.Schema) -> pl.Expr:
@@ -60,7 +65,7 @@ def _source_has_identifier(source: Path, _version: str, name: str) -> bool:
 
 def _has_identifier(path: Path, name: str) -> bool:
     rows = scan(path)
-    dtype = rows.collect_schema()[name]
-    if dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
+    dtype = rows.collect_schema().get(name)
+    if dtype is None or dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
         return False
     return bool(rows.select(as_text(pl.col(name), dtype).str.contains(IDENTIFIER).any()).collect().item())

@@ -9,10 +9,11 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.arrival import manifest_path
-from kiosko_platform.governance.derived import rederive
+from kiosko_platform.governance.derived import lagging, rederive
+from kiosko_platform.governance.person import delivered
 from kiosko_platform.warehouse.days import record_of, records, retired_parts
 from kiosko_platform.warehouse.incidents import report_verdict
-from kiosko_platform.warehouse.landing import Files, Landing, state_of, survey_landing
+from kiosko_platform.warehouse.landing import Files, state_of
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 from kiosko_platform.warehouse.tables import drop, stamps
 
@@ -29,12 +30,10 @@ class Expired:
 def expired(store: Store, as_of: datetime) -> list[Expired]:
     policy, found = store.project.policy, []
     today = policy.schedule.day_of(as_of)
-    contracts = [contract for contract in store.project.contracts.values() if contract.retention]
-    # Only the files' names are looked at.
-    landing = survey_landing(store.acting_as("extractor")) if contracts else Landing({})
-    for contract in contracts:
-        assert contract.retention
-        for day, since in _stored_since(store, contract, landing).items():
+    for contract in store.project.contracts.values():
+        if not contract.retention:
+            continue
+        for day, since in _stored_since(store, contract).items():
             if (today - since).days > contract.retention.days:
                 resources = (contract.dataset, f"{contract.dataset}/{part_name(day)}")
                 excepted = any(policy.excepts("retention", resource, today) for resource in resources)
@@ -43,10 +42,18 @@ def expired(store: Store, as_of: datetime) -> list[Expired]:
     return found
 
 
-def _stored_since(store: Store, contract: Contract, landing: Landing) -> dict[date | None, date]:
+def _landed(store: Store, contract: Contract) -> dict[date | None, Files]:
+    """Also the files outside the dataset's start and end, which no run reads."""
+    landed: dict[date | None, Files] = {}
+    for name, path, day in delivered(store.acting_as("extractor"), contract):
+        landed.setdefault(day, {})[name] = path
+    return landed
+
+
+def _stored_since(store: Store, contract: Contract) -> dict[date | None, date]:
     stored = {day: record for day, record in records(store, contract.dataset).items() if not record.missing}
     if contract.daily:
-        days = {*stored, *landing.deliveries[contract.dataset], *stamps(store, contract.dataset)}
+        days = {*stored, *_landed(store, contract), *stamps(store, contract.dataset)}
         return {day: day for day in sorted(day for day in days if day)}
     times = [file.arrival for record in stored.values() for file in (record.standing or record.latest).files]
     return {None: store.project.policy.schedule.day_of(max(times))} if times else {}
@@ -60,19 +67,19 @@ def due_for_deletion(store: Store, as_of: datetime) -> list[Expired]:
 
 def delete(store: Store, items: list[Expired]) -> None:
     """Write down what is to go, and then delete it. If this is cut short, the next run finishes it."""
-    landing = survey_landing(store)
     for dataset in dict.fromkeys(item.dataset for item in items):
         contract, days = store.project.contract(dataset), [item.day for item in items if item.dataset == dataset]
         with store.disk.lock(dataset):
-            files = {part_name(day): _expired_files(store, contract, day, landing) for day in days}
+            landed = _landed(store, contract)
+            files = {part_name(day): _expired_files(store, contract, day, landed.get(day, {})) for day in days}
             unfinished = store.load(dict[str, list[str]], "records", "deleting", f"{dataset}.json") or {}
             store.save(dict[str, list[str]], unfinished | files, "records", "deleting", f"{dataset}.json")
     finish_deletions(store)
 
 
-def _expired_files(store: Store, contract: Contract, day: date | None, landing: Landing) -> list[str]:
+def _expired_files(store: Store, contract: Contract, day: date | None, landed: Files) -> list[str]:
     if day:
-        return [state_of(store, contract, path) for path in landing.deliveries[contract.dataset].get(day, {}).values()]
+        return [state_of(store, contract, path) for path in landed.values()]
     record = record_of(store, contract.dataset, None)  # A newer snapshot that is yet to be judged hasn't expired.
     return list(record.seen.values()) if record else []
 
@@ -93,14 +100,14 @@ def finish_deletions(store: Store) -> None:
                 store.save(
                     dict[str, list[str]], retired_parts(store, dataset) | parts, "records", "retired", f"{dataset}.json"
                 )
-                landed = survey_landing(store).deliveries[dataset] if contract.source.files else {}
+                landed = _landed(store, contract)
                 drop(store, dataset, days)
                 places = [path for day in days for path in _places(store, contract, day, landed.get(day, {}), parts)]
                 for path in places:
                     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
             for day in days:
                 report_verdict(store, dataset, day, None)
-            rederive(store, dataset, days)
+            rederive(store, dataset)
             store.disk.sweep()
             _verify(store, dataset, days, places)
             store.audit("delete", dataset, "retention", days=list(parts), verified=True)
@@ -129,8 +136,7 @@ def _verify(store: Store, dataset: str, days: list[date | None], places: list[Pa
     gone = {f"{dataset}/{part_name(day)}" for day in days}
     left = [store.label(path) for path in places if path.exists()]
     left += [store.label(path) for name in gone for path in store.path("serving").glob(f"*/{name}.parquet")]
-    for table in store.project.derived_from(dataset):
-        left += [table.name for stamp in stamps(store, table.name).values() if gone.intersection(stamp.inputs)]
+    left += lagging(store, dataset)
     if left:
         store.audit("delete", dataset, "retention", "failure")
         raise KioskoError(f"Expired data of {dataset} is still in {', '.join(left[:5])}. Run the command again.")

@@ -15,7 +15,7 @@ Identity = Literal["extractor", "transformer", "publisher", "custodian", "stewar
 # person at the command line.
 _GRANTS: dict[str, tuple[set[Zone], set[Zone]]] = {
     "extractor": ({"landing", "tables", "erasure_key"}, {"raw", "judged", "records"}),
-    "transformer": ({"judged"}, {"tables", "records"}),
+    "transformer": ({"judged", "serving"}, {"tables", "records"}),
     "publisher": ({"tables", "judged"}, {"serving", "reports", "records", "token_key"}),
     "custodian": ({"serving"}, {"landing", "raw", "judged", "tables", "records", "erasure_key"}),
     "steward": ({"serving"}, {"reports", "token_key", "landing", "raw", "judged", "tables", "records", "erasure_key"}),

@@ -37,11 +37,11 @@ class AuditLog:
 
     def append(self, events: Sequence[Event]) -> None:
         with self.disk.lock("audit"):
-            if not self.key_path.exists() and not self.path.exists() and not self.head_path.exists():
-                self.disk.write(self.key_path, secrets.token_hex(32).encode())
+            if not self.key_path.exists() and not self.path.exists():
+                # The head comes first, so a key without one always means that it was removed.
+                self._write_head(_Head(), key := secrets.token_hex(32).encode())
+                self.disk.write(self.key_path, key)
             key = self._key()
-            if not self.head_path.exists() and not self.path.exists():
-                self._write_head(_Head(), key)
             private_folder(self.path.parent)
             with open(self.path, "ab+", opener=owner_only) as file:
                 head = self._resume(file, key)
@@ -69,8 +69,8 @@ class AuditLog:
 
     def problem(self) -> tuple[int, str | None]:
         """How many entries are sound, and what is wrong after them, if anything is."""
-        if not self.path.exists() and not self.head_path.exists():
-            return 0, None
+        if not self.path.exists() and not self.key_path.exists():
+            return 0, "it is gone, and so is its key" if (self.disk.data / "warehouse/tables").exists() else None
         if not self.key_path.exists():
             return 0, "its key, data/keys/audit.key, is lost"
         key, count, seal = self._key(), 0, ""
@@ -86,12 +86,9 @@ class AuditLog:
             count += 1
         if not head:
             return count, f"line {count + 1}: the record of where the log ends, data/keys/audit.head, is lost or edited"
-        return (
-            count,
-            f"line {count + 1}: the log is cut off, and should have {head.count} entries"
-            if count < head.count
-            else None,
-        )
+        if count < head.count:
+            return count, f"line {count + 1}: the log is cut off, and should have {head.count} entries"
+        return count, None
 
     def events(self, offset: int = 0, seal: str = "") -> Iterator[tuple[Event, int]]:
         """Each genuine event, with the place after it. From a place and its seal on, if the log still has them."""
@@ -118,7 +115,7 @@ class AuditLog:
         except FileNotFoundError:
             raise KioskoError(
                 "The audit log's key, data/keys/audit.key, is lost. Restore it from a backup. To start a new log "
-                "instead, move data/audit and data/keys/audit.head elsewhere."
+                "instead, move data/audit elsewhere."
             ) from None
 
     def _head(self, key: bytes) -> _Head | None:

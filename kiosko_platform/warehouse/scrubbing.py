@@ -1,6 +1,7 @@
 """Copying a delivered file without some of its records. They become empty, so every other keeps its line."""
 
 import gzip
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -18,8 +19,8 @@ def scrub(path: Path, out: Path, spans: Sequence[tuple[int, int | None]], contra
     lines = {line for start, end in spans for line in range(start, end or start + 1)}
     tail = min((start for start, end in spans if end is None), default=float("inf"))
     if format_of(path) == "parquet":
-        kept = ~(pl.int_range(pl.len()) + 1).is_in(list(lines))
-        scan(path).select(pl.when(kept).then(pl.all()).name.keep()).sink_parquet(out)
+        stays = ~(pl.int_range(pl.len()) + 1).is_in(list(lines))
+        scan(path).select(pl.when(stays).then(pl.all()).name.keep()).sink_parquet(out)
     elif format_of(path) == "excel":
         from kiosko_platform.gate.formats.excel import data_sheet, write_sheet  # openpyxl is slow to import.
 
@@ -27,8 +28,12 @@ def scrub(path: Path, out: Path, spans: Sequence[tuple[int, int | None]], contra
         write_sheet(out, title, ([] if n in lines else row for n, row in enumerate(rows, 1)))
     else:
         with _open(path, "rt", contract) as source, _open(out, "wt", contract) as target:
+            emptied = True
             for n, line in enumerate(source, 1):
-                target.write(line[len(line.rstrip("\r\n")) :] if n in lines or n >= tail else line)
+                target.write(kept := line[len(line.rstrip("\r\n")) :] if n in lines or n >= tail else line)
+                emptied = emptied and not kept.strip("\ufeff \t\r\n")
+            if emptied:  # Only JSON Lines has no header. With no keys left it would be unreadable.
+                target.write(json.dumps(dict.fromkeys(contract.by_name)) + "\n")
 
 
 def _open(path: Path, mode: Literal["rt", "wt"], contract: Contract) -> IO[Any]:
