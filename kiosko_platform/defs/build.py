@@ -8,12 +8,13 @@ from dagster_duckdb import DuckDBResource
 from kiosko_platform.contracts.tables import DUCKDB_OFFLINE
 from kiosko_platform.defs.automation import alerts_sensor, arrivals_sensor, daily_schedule
 from kiosko_platform.defs.governance_assets import governance_assets
+from kiosko_platform.defs.instance import on_cluster
 from kiosko_platform.defs.io_manager import WarehouseIOManager
 from kiosko_platform.defs.listing import extension_assets
 from kiosko_platform.defs.selection import DAILY_JOB, REFRESH_JOB
 from kiosko_platform.defs.specs import table_specs
 from kiosko_platform.defs.table_assets import table_assets
-from kiosko_platform.warehouse.store import open_store
+from kiosko_platform.warehouse.store import Store, open_store
 
 
 def build_definitions(project: str | Path = ".", *, pictures: bool = True) -> dg.Definitions:
@@ -38,6 +39,13 @@ def build_definitions(project: str | Path = ".", *, pictures: bool = True) -> dg
             # In memory: Parquet files are the truth, and a shared database file would admit one writer only.
             "duckdb": DuckDBResource(database=":memory:", connection_config=DUCKDB_OFFLINE),
         },
-        # Starting a process for each step would take far longer than the steps do.
-        executor=dg.in_process_executor,
+        executor=_executor(store),
     )
+
+
+def _executor(store: Store) -> dg.ExecutorDefinition:
+    if not on_cluster():
+        return dg.in_process_executor  # Starting a process for each step would take far longer than the steps do.
+    from kiosko_platform.defs.cluster import cluster_executor  # Celery is an extra.
+
+    return cluster_executor(store.disk)

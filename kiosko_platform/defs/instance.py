@@ -2,11 +2,12 @@
 
 import os
 from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from pathlib import Path
 
 import dagster as dg
-from filelock import Timeout
 
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.warehouse.disk import private_folder
 from kiosko_platform.warehouse.store import Store
 
@@ -19,6 +20,14 @@ compute_logs: {module: dagster._core.storage.noop_compute_log_manager, class: No
 concurrency: {runs: {max_concurrent_runs: 2}}
 nux: {enabled: false}
 """
+
+
+def on_cluster() -> bool:
+    """Whether steps go to Celery's workers."""
+    wanted = bool(os.environ.get("KIOSKO_CELERY_BROKER"))
+    if wanted and not find_spec("dagster_celery"):
+        raise KioskoError("KIOSKO_CELERY_BROKER is set, so install the cluster extra: kiosko-platform[cluster].")
+    return wanted
 
 
 def dagster_home(store: Store) -> Path:
@@ -38,19 +47,7 @@ def open_instance(store: Store) -> dg.DagsterInstance:
 
 def command_is_running(store: Store) -> bool:
     """Whether any `kiosko run` is at work. Each holds a lock of its own for as long as it lives."""
-    return any(_is_held(store, path.name) for path in (store.disk.work / "locks").glob("command-*"))
-
-
-def _is_held(store: Store, name: str) -> bool:
-    lock = store.disk.lock(name)
-    try:
-        if lock.is_locked:
-            return True
-        with lock.acquire(timeout=0):
-            Path(lock.lock_file).unlink(missing_ok=True)
-            return False
-    except Timeout:
-        return True
+    return any(store.disk.is_held(path.name) for path in (store.disk.work / "locks").glob("command-*"))
 
 
 def has_unfinished_runs(instance: dg.DagsterInstance, tags: dict[str, str] | None = None) -> bool:
@@ -62,5 +59,5 @@ def has_unfinished_runs(instance: dg.DagsterInstance, tags: dict[str, str] | Non
 def close_abandoned_runs(store: Store, instance: dg.DagsterInstance) -> None:
     """Mark as failed the runs of a command that was killed, which would hold a place in the queue."""
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        if (command := run.tags.get(COMMAND_TAG)) and not _is_held(store, command):
+        if (command := run.tags.get(COMMAND_TAG)) and not store.disk.is_held(command):
             instance.report_run_failed(run, "The command that started this run was ended.")
