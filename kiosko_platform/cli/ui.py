@@ -21,7 +21,8 @@ from kiosko_platform.cli.printing import say
 from kiosko_platform.errors import KioskoError, safe_message
 
 HOST = "127.0.0.1"
-_LOG_LINE = re.compile(r"[\d-]+ [\d:]+ \S+ - \S+ - (?P<level>[A-Z]+) - ")
+_LOG_TIME = re.compile(r"^[\d-]+ [\d:]+ \S+ - ")
+_NOISE = re.compile(r"\S+ - (DEBUG|INFO) - |\s|Traceback|Stack Trace|The above exception|During handling")
 
 
 @click.command()
@@ -102,10 +103,14 @@ def _dagster(root: Path, port: int, settings: dict[str, str]) -> Iterator[subpro
 
 
 def _relay_trouble(lines: Iterable[str]) -> None:
-    """Each run logs every step, which the UI shows better. Only warnings and errors reach the terminal."""
+    """Dagster logs every step, and a traceback on each tick while a contract is broken. Say each trouble once."""
+    said = set()
     for line in map(click.unstyle, lines):
-        if not (logged := _LOG_LINE.match(line)) or logged["level"] not in ("DEBUG", "INFO"):
-            say(line.rstrip(), err=True)
+        message = _LOG_TIME.sub("", line)
+        if os.environ.get("KIOSKO_DEBUG") or not (_NOISE.match(message) or message in said):
+            said.add(message)
+            with suppress(OSError):  # Dagster would hang if nobody read its output.
+                say(line.rstrip(), err=True)
 
 
 def _state(root: Path) -> object:

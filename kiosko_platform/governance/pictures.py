@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 
-_INK, _EDGE, _PAPER, _WASH, _PLAIN, _PERSONAL = "#182226", "#b4bcbc", "#ffffff", "#eef1f1", "#0b5f8a", "#6d3bb0"
+_INK, _EDGE, _PAPER, _PLAIN, _PERSONAL = "#182226", "#b4bcbc", "#ffffff", "#0b5f8a", "#6d3bb0"
 _STATUS = {"PASS": ("#2e8b57", "passed"), "EXCEPTED": ("#f5b42e", "excepted"), "FAIL": ("#b02a22", "failed")}
 _MARGIN, _ROW, _CARD, _GAP, _MOST_COLUMNS = 12, 28, 310, 180, 60
 
@@ -94,11 +94,10 @@ def status_chart(results: pl.DataFrame) -> bytes:
     for n, ((domain,), rows) in enumerate(domains):
         x, y = float(left), 80 + 40 * n
         draw.text((20, y), _fitted(str(domain), left - 32), _INK, _font(14), "lm")
-        draw.rectangle((left, y - 11, left + width, y + 11), _WASH)
         counts = {look: count for status, look in _STATUS.items() if (count := rows.filter(status=status).height)}
         for (colour, _), count in counts.items():
             # One failure among hundreds must still show.
             draw.rectangle((x, y - 11, (x := x + max(4, width * count / most)), y + 11), colour)
         words = ", ".join(f"{count:,} {word}" for (_, word), count in counts.items())
-        draw.text((left + width + 20, y), words, _INK, _font(14), "lm")
+        draw.text((x + 12, y), words, _INK, _font(14), "lm")
     return _png(image)

@@ -1,0 +1,186 @@
+import shutil
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+
+from kiosko_platform.contracts.sql_lineage import Ref
+from kiosko_platform.defs.listing import listing
+from kiosko_platform.governance.lineage import downstream, upstream
+from kiosko_platform.warehouse.store import open_store
+from kiosko_platform_tests.governance.catalog_page import build_page
+
+pytestmark = pytest.mark.browser
+expect = pytest.importorskip("playwright.sync_api").expect
+
+SECTIONS = ["tables", "lineage", "access", "checks", "controls"]
+PLACES = [*SECTIONS, "tables?table=orders", "checks?table=orders", "lineage?table=orders&column=store_id", "search?q=o"]
+
+
+@pytest.fixture
+def visit(page, loaded_sample):
+    """Opens a place on the page. It must raise no error, break no policy and ask for nothing but itself."""
+    trouble = []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+
+    def visit(place="", path=loaded_sample / "data/site/index.html"):
+        page.goto("about:blank")
+        page.goto(f"{path.as_uri()}#{place}")
+        return page.locator("main")
+
+    yield visit
+    assert trouble == []
+
+
+def row(within, text):
+    return within.get_by_role("row").filter(has_text=text)
+
+
+def lit(page, how):
+    return set(page.locator(f".graph a.{how}").evaluate_all("links => links.map((link) => link.title)"))
+
+
+def tab_to(page, target):
+    for _ in range(100):
+        page.keyboard.press("Tab")
+        if target.evaluate("node => node === document.activeElement"):
+            return
+    pytest.fail("Tab never reached it.")
+
+
+def test_search_finds_tables_and_columns_and_back_leaves_it(page, visit):
+    main = visit("controls")
+    page.get_by_role("searchbox").press_sequentially("Customer EMAIL")
+    expect(main).to_contain_text("0 tables and 1 column match")
+    expect(row(main, "customer_email")).to_contain_text("Personal")
+    page.get_by_role("searchbox").fill("delivery-app")
+    expect(main.locator("tbody a.name")).to_have_text(["customers"])
+    page.go_back()
+    expect(main.locator("h1")).to_have_text("Controls")
+
+
+def test_a_table_shows_its_owner_contract_review_and_readers(visit):
+    (main := visit()).get_by_role("link", name="customers").click()
+    for fact in ("delivery-app@kiosko", "contracts/customers_contract.yaml", "Reviewed"):
+        expect(main.locator("dl")).to_contain_text(fact)
+    access = visit("access?show=personal")
+    expect(access.get_by_role("columnheader")).to_have_text(["Column", "analyst", "finance", "support", "store_s01"])
+    expect(row(access, "customer_email").get_by_role("cell")).to_have_text(["◐Masked", "●Raw", "●Raw", "–"])
+    expect(row(access, "customer_phone").get_by_role("cell")).to_have_text(["–", "●Raw", "●Raw", "–"])
+
+
+def test_clicking_a_column_lights_what_the_lineage_command_finds(page, visit, loaded_sample):
+    tables = listing(open_store(loaded_sample))
+    visit("lineage")
+    for table, column in [("fact_orders", "revenue"), ("customers", "customer_email"), ("stores", "city")]:
+        page.get_by_title(f"{table}.{column}", exact=True).click()
+        expect(page.locator(".graph .chosen")).to_have_attribute("title", f"{table}.{column}")
+        assert lit(page, "source") == {str(ref) for ref in upstream(tables, Ref(table, column))[1:]}
+        assert lit(page, "user") == {str(ref) for ref in downstream(tables, Ref(table, column))}
+        expect(page.locator("path.source")).to_have_count(len(lit(page, "source")))
+    page.get_by_title("orders.store_id", exact=True).click()
+    expect(page.get_by_role("list", name="Served as")).to_contain_text("rows of store_s01/fact_orders")
+
+
+def test_the_keyboard_alone_reaches_a_lineage_and_a_days_reasons(page, visit):
+    main = visit()
+    page.keyboard.type("/revenue fact")
+    page.keyboard.press("Enter")
+    tab_to(page, main.get_by_role("link", name="revenue", exact=True))
+    page.keyboard.press("Enter")
+    tab_to(page, page.get_by_title("orders.quantity", exact=True))
+    page.keyboard.press("Enter")
+    expect(page.locator(".graph .chosen[title='orders.quantity']")).to_be_focused()
+
+    for link in (page.locator("nav a", has_text="Checks"), main.get_by_role("link", name="orders", exact=True)):
+        tab_to(page, link)
+        page.keyboard.press("Enter")
+        expect(main.locator("h1")).to_contain_text("Checks")
+    tab_to(page, main.get_by_role("link", name="15 Aug 2026: Passed"))
+    page.keyboard.press("ArrowLeft")
+    expect(main.get_by_role("link", name="14 Aug 2026: Checks failed")).to_be_focused()
+    expect(main.locator(".counts .figure")).to_have_text(["Rows read12", "Accepted6", "Held6"])
+    for reason in ("2 rows: order_id is repeated", "1 row: unit_price is missing", "47.58 hours old"):
+        expect(main.locator(".verdict")).to_contain_text(reason)
+
+
+def test_nothing_spills_over_a_phones_edge(page, visit):
+    page.set_viewport_size({"width": 320, "height": 640})
+    for place in PLACES:
+        visit(place)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320, place
+
+
+def test_the_page_follows_the_dark_setting(page, visit):
+    colours = "['color', 'backgroundColor'].map((name) => parseInt(getComputedStyle(document.body)[name].slice(4)))"
+    visit()
+    ink, paper = page.evaluate(colours)
+    page.emulate_media(color_scheme="dark")
+    dark_ink, dark_paper = page.evaluate(colours)
+    assert max(ink, dark_paper) < 50 and min(paper, dark_ink) > 200
+
+
+def test_a_failed_control_and_a_pending_change_stand_out(sample, visit):
+    sample.edit("contracts/customers_contract.yaml", "pii: true", "pii: false")
+    path = build_page(sample, as_of=datetime(2040, 1, 1, tzinfo=UTC))
+    expect(row(visit("controls", path).locator("details[open]"), "orders")).to_contain_text("Fail")
+    expect(row(visit("tables", path), "customers")).to_contain_text("Change pending")
+    expect(visit("tables?table=customers", path).locator(".notice")).to_contain_text("customer_email")
+    expect(row(visit("access", path), "customer_email")).to_contain_text("Masked")
+
+
+def test_contract_text_stays_text(page, shop, visit):
+    text = "</script><!--<script><img src=x onerror=alert(1)> \"'$style ${1} &amp;#%"
+    names = [text, "hasOwnProperty", "a.b", "x" * 200]
+    schema = [{"name": name, "type": "integer", "description": text} for name in names]
+    shop.declare("t", dataset="constructor", owner=text, description=text, source={"files": "t.csv"}, schema=schema)
+    shop.declare("policy", roles={"toString": {"description": text, "tables": {"constructor": "all"}}})
+    path = build_page(shop)
+    page.set_viewport_size({"width": 360, "height": 640})
+    for place in ["tables", "access", "lineage", "search?q=script", "tables?table=constructor"]:
+        expect(visit(place, path)).to_contain_text(text)
+        assert page.locator("img, main script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, place
+    for name in names:
+        visit("tables?table=constructor", path).get_by_role("link", name=name, exact=True).first.click()
+        expect(page.locator(".trail h2")).to_have_text(f"constructor.{name}")
+        assert lit(page, "user") == {f"toString/constructor.{name}"}
+
+
+def test_an_empty_project_and_a_stale_address_still_show_a_page(shop, visit):
+    path = build_page(shop)
+    for place in PLACES:
+        expect(visit(place, path).locator("h1")).to_be_visible()
+    for place in ["%", "constructor", "checks?table=orders&day=2026-09-31", "lineage?table=orders&column=gone"]:
+        expect(visit(place).locator("h1")).to_be_visible()
+
+
+def test_two_hundred_tables_and_years_of_days_are_drawn_a_little_at_a_time(page, shop, visit):
+    schema = [{"name": f"c{n}", "type": "integer"} for n in range(20)]
+    source = {"start": "2022-01-01", "end": "2024-12-31"}
+    for n in range(50):
+        shop.contract(f"source_{n}", schema, f"source_{n}/{{date}}.csv", source)
+    for n in range(150):
+        shop.model(f"model_{n}", f"select * from {f'model_{n - 50}' if n >= 50 else f'source_{n}'}")
+    shop.declare("policy", roles={"reader": {"tables": {f"model_{n}": "all" for n in range(150)}}})
+    shop.deliver("source_7/2022-01-01.csv", "\n".join([",".join(c["name"] for c in schema), ",".join("1" * 20)]))
+    shop.settle()
+    judged = shop.data / "warehouse/judged/source_7"
+    for n in range(1, 1096):
+        shutil.copytree(judged / "2022-01-01", judged / str(date(2022, 1, 1) + timedelta(n)))
+    path = build_page(shop)
+    assert path.stat().st_size < 4_000_000
+
+    for place in [*SECTIONS, "search?q=c", "checks?table=source_7"]:
+        assert visit(place, path).locator("*").count() < 6000, place
+    page.get_by_label("Year").select_option("2023")
+    expect(page.locator("a.day.good")).to_have_count(365)
+    (main := visit("tables", path)).get_by_role("button", name="Show more").click()
+    expect(main.locator("tbody tr")).to_have_count(200)
+    page.get_by_role("searchbox").fill("model_57.c19")
+    main.get_by_role("link", name="c19").click()
+    expect(page.locator(".graph .chosen")).to_be_in_viewport()
+    assert lit(page, "source") == {"model_7.c19", "source_7.c19", "raw_source_7.c19"}
+    assert lit(page, "user") == {"model_107.c19", "reader/model_57.c19", "reader/model_107.c19"}

@@ -1,0 +1,20 @@
+"""Building the catalog page without Dagster, and reading back what it holds."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+from kiosko_platform.defs.listing import listing
+from kiosko_platform.governance.controls import Scene, evaluate
+from kiosko_platform.governance.site import write_site
+
+
+def build_page(shop, as_of=None):
+    store = shop.store.acting_as("publisher")
+    tables = listing(store)
+    return write_site(store, tables, evaluate(Scene(store, tables, as_of or datetime.now(UTC), thorough=False)))
+
+
+def tables_on(path):
+    content = re.search(r'<script id="content" type="application/json">(.*?)</script>', path.read_text("utf-8"))
+    return {table["name"]: table for table in json.loads(content[1])["tables"]}
