@@ -24,7 +24,7 @@ from kiosko_platform.contracts.file_pattern import day_in
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import plural
 
-__all__ = ["draft_contract", "file_pattern"]
+__all__ = ["draft_contract", "file_pattern", "inline_yaml"]
 
 
 def draft_contract(
@@ -188,14 +188,14 @@ def _document(top: Proposal, origin: Proposal, columns: Mapping[str, Proposal], 
 def _lines(proposal: Proposal, indent: str) -> Iterator[str]:
     entries = [(key, value, proposal.notes.get(key)) for key, value in proposal.keys.items()]
     for key, value, note in [*entries, *((f"# {key}", value, note) for key, value, note in proposal.offers)]:
-        yield f"{indent}{key}: {_yaml(value)}" + f"  # {note}" * bool(note)
+        yield f"{indent}{key}: {inline_yaml(value)}" + f"  # {note}" * bool(note)
 
 
-def _yaml(value: Any) -> str:
+def inline_yaml(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
+        return f"[{', '.join(map(inline_yaml, value))}]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_yaml(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{inline_yaml(key)}: {inline_yaml(inner)}" for key, inner in value.items()) + "}"
     if not isinstance(value, str):
         return json.dumps(value)
     plain = re.fullmatch(r"[^\W\d][-\w./@]*|\d{4}-\d\d-\d\d", value)

@@ -1,27 +1,31 @@
 """Drafting and reviewing a source in its project: the contract's file, and the record of it."""
 
+import filecmp
 import os
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from kiosko_platform.authoring.draft import draft_contract, file_pattern
+from kiosko_platform.authoring.draft import draft_contract, file_pattern, inline_yaml
 from kiosko_platform.authoring.editing import edited
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import NAME
 from kiosko_platform.contracts.file_pattern import matches
 from kiosko_platform.contracts.loading import parse_contract
-from kiosko_platform.contracts.protection import Protection
+from kiosko_platform.contracts.protection import Protection, Sensitivity
 from kiosko_platform.contracts.yaml_file import read_yaml
 from kiosko_platform.errors import ContractError, DeniedError, KioskoError, suggest
-from kiosko_platform.governance.ledger import TableState, read_ledger
+from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.producer import sensitivity_named
 from kiosko_platform.governance.review import mark_reviewed, reconcile
-from kiosko_platform.governance.standing import left_to_review
+from kiosko_platform.governance.shields import said_of
+from kiosko_platform.governance.standing import left_to_review, plain_table_name
 from kiosko_platform.warehouse.intake import export_table
 from kiosko_platform.warehouse.references import project_references
 from kiosko_platform.warehouse.store import Store, open_store
@@ -36,26 +40,34 @@ def draft_files(store: Store, name: str, owner: str, files: Sequence[Path], read
         path: path.resolve().relative_to(landing).as_posix() if own else f"{name}/{path.name}"
         for path, own in inside.items()
     }
-    for dataset, contract in store.project.contracts.items():
-        if taken := [file for file in names.values() if matches(contract.source.files or "", file)]:
-            raise KioskoError(
-                f"{taken[0]} has a contract already, {store.project.tables[dataset].path}. Edit that one."
-            )
+    _require_unclaimed(store, names)
     copies = {path: store.target("landing", names[path]) for path in files if not inside[path]}
     if len(set(names.values())) < len(names) or any(target.exists() for target in copies.values()):
         raise KioskoError(f"Copying to data/landing/{name} would overwrite a file. Move the files there yourself.")
     text = draft_contract(name, owner, files, {**file_pattern(list(names.values())), **reading}, _known_keys(store))
+    contract = _add(store, name, text)
     for path, target in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, target)
-    return _add(store, name, text)
+    return contract
+
+
+def _require_unclaimed(store: Store, names: Mapping[Path, str]) -> None:
+    """Refuse a file that a contract reads, or whose copy it reads. Each is given with its name under `data/landing`."""
+    landing, files = store.path("landing"), {path.name: path for path in names}
+    twins = [path for path in landing.rglob("*") if path.name in files and filecmp.cmp(path, files[path.name], False)]
+    for file in [*names.values(), *(path.relative_to(landing).as_posix() for path in twins)]:
+        for table in store.project.tables.values():
+            if table.contract and matches(table.contract.source.files or "", file):
+                raise KioskoError(f"{file} has a contract already, {table.path}. Edit that one.")
 
 
 def draft_table(store: Store, name: str, owner: str, database: Path, table: str) -> Path:
     _require_free(store, name)
     root, database = store.project.root, database.resolve()
     for dataset, contract in store.project.contracts.items():
-        if contract.source.table == table and (root / str(contract.source.duckdb)).resolve() == database:
+        same_name = plain_table_name(contract.source.table or "") == plain_table_name(table)
+        if same_name and (root / str(contract.source.duckdb)).resolve() == database:
             raise KioskoError(f"{table} has a contract already, {store.project.tables[dataset].path}. Edit that one.")
     source = {
         "duckdb": os.path.relpath(database, root) if database.is_relative_to(root) else str(database),
@@ -100,21 +112,16 @@ def _add(store: Store, name: str, text: str) -> Path:
     return path
 
 
-def review(store: Store, dataset: str, decisions: Mapping[str, str], top: Mapping[str, str | None]) -> list[str]:
-    """Write the decisions into the contract, and return what is left to decide."""
+def review(
+    store: Store, dataset: str, decisions: Mapping[str, str], scope: Mapping[str, str], shared: bool
+) -> list[str]:
+    """Write the decisions, by `COLUMN` or `COLUMN.PATH`, into the contract, and return what is left to decide."""
     contract = store.project.contract(dataset)
     reconcile(store)
-    word = read_ledger(store).tables.get(dataset, TableState()).word
-    columns = {}
-    for name, decision in decisions.items():
-        if name not in contract.by_name:
-            raise KioskoError(f'{dataset} has no column "{name}". {suggest(name, contract.by_name)}')
-        columns[name], protection = _decided(contract, name, decision)
-        if name in word and not protection.covers(word[name]):
-            store.audit("review", f"{dataset}.{name}", "trusted_writers", "denied")
-            raise DeniedError(
-                f"The producer says that {name} is {word[name]}. A review can go above that, never below."
-            )
+    columns = _decided(store, contract, decisions)
+    top: dict[str, Any] = {"shared": True, "scope": None} if shared else {}
+    if scope:
+        top = {"scope": {**contract.scope, **scope}, "shared": None}
     if columns or top:
         store = _edit(store, dataset, columns, top)
         store.audit("decide", dataset, store.project.tables[dataset].path, columns=dict(decisions))
@@ -124,28 +131,47 @@ def review(store: Store, dataset: str, decisions: Mapping[str, str], top: Mappin
     return left
 
 
-def _decided(contract: Contract, name: str, decision: str) -> tuple[dict[str, str | None], Protection]:
-    """The keys to write. A class below confidential says "not personal", and a higher one leaves that as it is."""
-    said, column = sensitivity_named(decision), contract.by_name[name]
-    keys: dict[str, str | None] = {"classification": said.classification}
+def _decided(store: Store, contract: Contract, decisions: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """The keys to write in each column."""
+    word, changes = read_ledger(store).tables[contract.dataset].word, defaultdict[str, dict[str, Any]](dict)
+    for target, decision in decisions.items():
+        name, _, path = (target, "", "") if target in contract.by_name else target.partition(".")
+        if not (column := contract.by_name.get(name)) or (path and column.type != "json"):
+            raise KioskoError(f'{contract.dataset} has no column "{target}". {suggest(target, contract.by_name)}')
+        before = column.paths.get(path, Sensitivity()) if path else column
+        after = before.model_copy(update=(keys := _keys_for(decision, before)))
+        said = said_of(column, word)
+        if said and not (after.protection or Protection()).covers(said):
+            store.audit("review", f"{contract.dataset}.{name}", "trusted_writers", "denied")
+            raise DeniedError(f"The producer says that {name} is {said}. A review can go above that, never below.")
+        if path:
+            declared = {at: part.model_dump(exclude_none=True) for at, part in column.paths.items()}
+            keys = {"paths": changes[name].get("paths", declared) | {path: after.model_dump(exclude_none=True)}}
+        changes[name] |= keys
+    return changes
+
+
+def _keys_for(decision: str, before: Sensitivity) -> dict[str, Any]:
+    """A class below confidential says "not personal", and a higher one leaves that as it is. None removes a key."""
+    said = sensitivity_named(decision)
     if said.pii:
-        keys = {"pii": "true", "classification": "restricted" if column.classification == "restricted" else None}
-    elif said.classification in ("public", "internal"):
-        keys |= {"pii": None, "mask": None}
-    protection = column.model_copy(
-        update={key: value == "true" if key == "pii" else value for key, value in keys.items()}
-    ).protection
-    return keys, protection or Protection()
+        return {"pii": True, "classification": "restricted" if before.classification == "restricted" else None}
+    if said.classification in ("public", "internal"):
+        return {"classification": said.classification, "pii": None, "mask": None}
+    return {"classification": said.classification}
 
 
-def _edit(
-    store: Store, dataset: str, columns: Mapping[str, Mapping[str, str | None]], top: Mapping[str, str | None]
-) -> Store:
+def _snippets(keys: Mapping[str, Any]) -> dict[str, str | None]:
+    return {key: None if value is None else inline_yaml(value) for key, value in keys.items()}
+
+
+def _edit(store: Store, dataset: str, columns: Mapping[str, Mapping[str, Any]], top: Mapping[str, Any]) -> Store:
     label = store.project.tables[dataset].path
     path = (store.project.root / label).resolve()
     aside = path.with_name(f".{path.name}")
     try:
-        aside.write_bytes(edited(path.read_bytes().decode(), columns, top).encode())
+        changes = {name: _snippets(keys) for name, keys in columns.items()}
+        aside.write_bytes(edited(path.read_bytes().decode(), changes, _snippets(top)).encode())
         parse_contract(file := read_yaml(aside, label))
         if file.problems:
             raise ContractError(file.problems)

@@ -1,7 +1,7 @@
 """`kiosko source`."""
 
-import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,7 +72,13 @@ def draft(
 
 @source.command()
 @click.argument("name")
-@click.option("--set", "settings", multiple=True, metavar="COLUMN=CLASS", help=f"One of: {', '.join(_CLASSES)}.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="COLUMN=CLASS",
+    help=f"One of: {', '.join(_CLASSES)}. In json, COLUMN.PATH too.",
+)
 @click.option("--scope", metavar="tenant=COLUMN", help="The column that says whose each row is. Also owner or space.")
 @click.option("--shared", is_flag=True, help="Roles limited to certain rows may see the whole table.")
 @project_option
@@ -89,20 +95,11 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
 
     if (scope and shared) or any("=" not in pair for pair in (*settings, scope or "=")):
         raise click.UsageError("Write --set COLUMN=CLASS, and either --scope tenant=COLUMN or --shared.")
-    store, decisions = (
-        open_store(root),
-        {column.strip(): word for column, _, word in (s.rpartition("=") for s in settings)},
-    )
+    store = open_store(root)
+    decisions, scopes = _pairs(settings), _pairs([scope] if scope else [])
     if not (settings or scope or shared):
-        decisions, scope, shared = _ask(store, name)
-    top: dict[str, str | None] = {"shared": "true", "scope": None} if shared else {}
-    if scope:
-        dimension, _, column = scope.partition("=")
-        top = {
-            "scope": json.dumps(store.project.contract(name).scope | {dimension: column}, ensure_ascii=False),
-            "shared": None,
-        }
-    left = sources.review(store, name, decisions, top)
+        decisions, scopes, shared = _ask(store, name)
+    left = sources.review(store, name, decisions, scopes, shared)
     standing = standings(open_store(root)).tables[name]
     if left:
         say(f"{name} has these left to decide: {', '.join(left)}. Use --set COLUMN=CLASS, --scope or --shared.")
@@ -114,8 +111,13 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
         say(f"Lowering {', '.join(standing.pending)} waits for: kiosko source approve {name} --lowering")
 
 
-def _ask(store: "Store", name: str) -> tuple[dict[str, str], str | None, bool]:
-    from kiosko_platform.governance.standing import SCOPE, left_to_review
+def _pairs(options: Iterable[str]) -> dict[str, str]:
+    return {key.strip(): value.strip() for key, _, value in (option.rpartition("=") for option in options)}
+
+
+def _ask(store: "Store", name: str) -> tuple[dict[str, str], dict[str, str], bool]:
+    """The columns' classes, the scope, and whether the table is shared."""
+    from kiosko_platform.governance.standing import SCOPE, left_to_review, limits_on
 
     contract, decisions = store.project.contract(name), {}
     left = left_to_review(store.project, contract)
@@ -127,11 +129,10 @@ def _ask(store: "Store", name: str) -> tuple[dict[str, str], str | None, bool]:
             question, "pii" if column.pii else None, type=click.Choice(_CLASSES), err=True
         )
     if SCOPE not in left:
-        return decisions, None, False
-    choices = click.Choice(["shared", *contract.by_name])
-    answer = click.prompt("Which column says whose each row is", type=choices, err=True)
-    dimension = next(iter(next(role.rows for role in store.project.policy.roles.values() if role.rows)))
-    return decisions, None if answer == "shared" else f"{dimension}={answer}", answer == "shared"
+        return decisions, {}, False
+    dimension, choices = limits_on(store.project, name)[0], click.Choice(["shared", *contract.by_name])
+    answer = click.prompt(f"Which column names each row's {dimension}", type=choices, err=True)
+    return (decisions, {}, True) if answer == "shared" else (decisions, {dimension: answer}, False)
 
 
 @source.command()
@@ -139,9 +140,21 @@ def _ask(store: "Store", name: str) -> tuple[dict[str, str], str | None, bool]:
 @click.argument("columns", nargs=-1, metavar="[COLUMN]...")
 @click.option("--lowering", is_flag=True, help="Approve the pending lowerings of these columns, or of all.")
 @click.option("--policy", is_flag=True, help="Approve the policy's pending changes.")
+@click.option("--out", type=click.Path(path_type=Path), help="Write the approval to a file, for the data's owner.")
+@click.option("--from", "slip", type=_FILE, help="Record the approval that an approver wrote to this file.")
 @project_option
-def approve(name: str | None, columns: tuple[str, ...], lowering: bool, policy: bool, root: Path) -> None:
+def approve(
+    name: str | None,
+    columns: tuple[str, ...],
+    lowering: bool,
+    policy: bool,
+    out: Path | None,
+    slip: Path | None,
+    root: Path,
+) -> None:
     """Approve a source, a lower protection, or a change of the policy.
+
+    An approver who can't open the data folder adds --out FILE, and its owner passes that file to --from.
 
     \b
     Examples:
@@ -149,26 +162,33 @@ def approve(name: str | None, columns: tuple[str, ...], lowering: bool, policy: 
       kiosko source approve customers --lowering
       kiosko source approve --policy
     """
-    from kiosko_platform.governance import review
+    from kiosko_platform.contracts.project import load_project
+    from kiosko_platform.errors import DeniedError
+    from kiosko_platform.governance import review, slips
+    from kiosko_platform.warehouse.access import current_account
     from kiosko_platform.warehouse.store import open_store
 
-    if policy == bool(name) or (columns and not lowering) or (policy and lowering):
-        raise click.UsageError("Give NAME, NAME --lowering [COLUMN]..., or --policy.")
-    store = open_store(root)
-    if not name:
-        approved = review.approve_policy(store)
-    elif lowering:
-        approved = [
-            f"{name}.{column}: {change}" for column, change in review.approve_lowering(store, name, columns).items()
-        ]
-    else:
-        review.approve_source(store, name)
-        approved = [name]
-    say(
-        "\n".join([*(f"Approved {what}" for what in approved), "It takes effect on the next run."])
-        if approved
-        else "Nothing is pending."
-    )
+    if (
+        sum(map(bool, (name, policy, slip))) != 1
+        or (columns and not lowering)
+        or (lowering and not name)
+        or (out and slip)
+    ):
+        raise click.UsageError("Give NAME, NAME --lowering [COLUMN]..., --policy, or --from FILE.")
+    approval = review.Approval(table=name, lowering=lowering, columns=columns)
+    if out:
+        slips.write_slip(load_project(root), approval, out)
+        say(f"Wrote {out}. It counts once the data folder's owner runs: kiosko source approve --from {out.resolve()}")
+        return
+    try:
+        store = open_store(root)
+        approved = slips.redeem_slip(store, slip) if slip else review.approve(store, approval, current_account())
+    except PermissionError as error:
+        fix = "If you are an approver, add --out FILE, and tell the data folder's owner where that file is."
+        raise DeniedError(f"{current_account()} can't open {error.filename}. {fix}") from None
+    for what in approved:
+        say(f"Approved {what}")
+    say("It takes effect on the next run." if approved else "Nothing is pending.")
 
 
 @source.command()

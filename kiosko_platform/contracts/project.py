@@ -1,5 +1,6 @@
 """A project: everything under `contracts/`, checked as a whole."""
 
+import keyword
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +15,7 @@ from kiosko_platform.contracts.declared import NAME, digest
 from kiosko_platform.contracts.loading import parse, parse_contract
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.policy import Policy
-from kiosko_platform.contracts.sql_lineage import parse_query, tables_read
+from kiosko_platform.contracts.sql_parsing import parse_query, tables_read
 from kiosko_platform.contracts.tables import (
     DUCKDB_OFFLINE,
     Table,
@@ -27,6 +28,9 @@ from kiosko_platform.contracts.yaml_file import Location, YamlFile, read_yaml
 from kiosko_platform.errors import ContractError, KioskoError, suggest
 
 PLATFORM_ASSETS = ("access_policy", "retention", "catalog", "catalog_page", "control_results", "evidence")
+# Dagster makes no asset of one of these names.
+RESERVED = {"context", "conf", "config", "meta", "type", "input", "output", "int", "str", "float", "bool", "dict"}
+RESERVED |= {"arg_dict", "input_arg_dict", "output_arg_dict", *keyword.kwlist}
 # DuckDB can't tell a database file of one of these names from its own schemas.
 _NO_ROLE_NAMES = ("main", "temp", "system", "information_schema", "pg_catalog")
 
@@ -104,6 +108,8 @@ class _Loader:
                 _report(file, (), "a model is named after its file. Use letters, digits and _ in the file's name.")
             self.declare(path.stem, file, parse(file, Model), [path.stem])
         elif path.stem.lower() == "policy":
+            if self.policy_file in self.files[:-1]:
+                _report(file, (), f"{self.policy_file.label} is the policy already. Merge the two files.")
             self.policy, self.policy_file = parse(file, Policy) or self.policy, file
         else:
             contract = parse_contract(file)
@@ -113,6 +119,8 @@ class _Loader:
                 self.declare(name, file, contract, [name, raw_name(name), quarantine_name(name)])
 
     def declare(self, name: str, file: YamlFile, declared: Contract | Model | None, assets: list[str]) -> None:
+        if name in RESERVED:
+            _report(file, ("dataset",), f"the name {name} is reserved by Dagster. Pick another, such as {name}_data.")
         if clash := next((asset for asset in assets if asset.lower() in self.taken), None):
             _report(file, ("dataset",), f"the name {clash} is taken by {self.taken[clash.lower()]}. Pick another.")
             return
@@ -150,16 +158,24 @@ class _Loader:
                 if isinstance(declared, Contract):
                     self.tables[name] = dataset_table(declared, file.label)
                     self.check_references(declared, file)
-                elif declared and not [
-                    t for t in inputs[name] if not self.exists(t, file, ("query",)) or t not in self.tables
-                ]:
-                    try:
-                        read = {table: self.tables[table] for table in inputs[name]}
-                        self.tables[name] = model_table(name, file.label, declared, queries[name], read, binder)
-                    except KioskoError as error:
-                        _report(file, ("query",), str(error))
-                    for n, column in enumerate(declared.columns):
-                        self.has_column(name, column.name, file, ("columns", n))
+                elif declared:
+                    self.add_model(name, declared, queries[name], inputs[name], binder)
+
+    def add_model(
+        self, name: str, model: Model, query: exp.Query, inputs: list[str], binder: duckdb.DuckDBPyConnection
+    ) -> None:
+        file = self.declared[name][0]
+        read = {t: self.tables[t] for t in inputs if self.exists(t, file, ("query",)) and t in self.tables}
+        if len(read) < len(inputs):
+            return
+        try:
+            self.tables[name] = model_table(name, file.label, model, query, read, binder)
+        except KioskoError as error:
+            _report(file, ("query",), str(error))
+        for n, column in enumerate(model.columns):
+            self.has_column(name, column.name, file, ("columns", n))
+            if column.name in (earlier.name for earlier in model.columns[:n]):
+                _report(file, ("columns", n), f"the column {column.name} is listed twice. Keep one.")
 
     def in_order(self, inputs: dict[str, list[str]]) -> list[str]:
         while True:
@@ -193,6 +209,10 @@ class _Loader:
             seen.add(name.lower())
             for table, grant in role.tables.items():
                 at = ("roles", name, "tables", table)
+                # Dagster names the step of ROLE/TABLE so.
+                if (step := f"{name}__{table}".lower()) in self.taken:
+                    _report(file, at, f"{name}/{table} clashes with a name in {self.taken[step]}. Use no __ in names.")
+                self.taken[step] = file.label
                 if self.exists(table, file, at) and grant != "all":
                     for n, column in enumerate(grant):
                         _ = column == "all" or self.has_column(table, column, file, (*at, n))

@@ -1,15 +1,15 @@
 """Where each column of a query comes from. Masks follow this, so what can't be traced in full is refused."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
+from kiosko_platform.contracts.sql_parsing import UNNAMED, folded, is_parameter, refuse_untraceable, untraceable
 from kiosko_platform.errors import KioskoError
 
 WHOLE_TABLE = "*"
@@ -40,68 +40,30 @@ class Trace:
     root: Scope
 
 
-_UNTRACEABLE: dict[type[exp.Expr], str] = {
-    exp.TableColumn: "a whole-row reference",
-    exp.PositionalColumn: "a column picked by position",
-    exp.Columns: "COLUMNS(...)",
-    exp.Pivot: "PIVOT or UNPIVOT",
-    exp.Describe: "DESCRIBE",
-    exp.Summarize: "SUMMARIZE",
-    exp.Placeholder: "a parameter",
-}
-
-
-def parse_query(sql: str) -> exp.Query:
-    try:
-        statements = [s for s in sqlglot.parse(sql, read="duckdb") if s and not isinstance(s, exp.Semicolon)]
-    except (sqlglot.errors.SqlglotError, RecursionError) as error:
-        raise KioskoError(f"the query is not valid SQL ({str(error).splitlines()[0]}). Correct it.") from None
-    if len(statements) != 1 or not isinstance(statements[0], exp.Query):
-        raise KioskoError("the query must be a single SELECT.")
-    query = normalize_identifiers(statements[0], dialect="duckdb")
-    for node in query.walk():
-        if isinstance(node, exp.With) and node.args.get("recursive"):
-            raise _untraceable("a recursive CTE")
-        if isinstance(node, exp.Table) and not _is_series(node):
-            if node.db or not isinstance(node.this, exp.Identifier):
-                raise _untraceable(f"{node.sql('duckdb')}, which is no table of the project")
-            if node.alias_column_names:
-                raise _untraceable("columns renamed by position")
-    return query
-
-
-def _is_series(table: exp.Table) -> bool:
-    return isinstance(table.this, exp.GenerateSeries)
-
-
-def _untraceable(what: str) -> KioskoError:
-    return KioskoError(f"lineage can't be traced through {what}. Read tables by name, and name the columns you need.")
-
-
-def tables_read(query: exp.Query) -> list[str]:
-    """The names, in lower case, of the tables that the query reads."""
-    sources = [source for scope in traverse_scope(query) for source in scope.sources.values()]
-    return list(dict.fromkeys(s.name for s in sources if isinstance(s, exp.Table) and not _is_series(s)))
-
-
 def trace(query: exp.Query, inputs: Mapping[str, Sequence[str]]) -> Trace:
     """Trace a query on the given tables, each with its columns."""
-    _refuse_untraceable(query, stars=False)
     schema: dict[str, object] = {table: dict.fromkeys(columns, "unknown") for table, columns in inputs.items()}
     try:
         qualified = qualify(query.copy(), schema=schema, dialect="duckdb", quote_identifiers=False)
-    except sqlglot.errors.SqlglotError as error:
-        raise _untraceable(f"this query ({str(error).splitlines()[0]})") from None
-    _refuse_untraceable(qualified, stars=True)
-    return _Tracer(qualified, inputs).result()
+        refuse_untraceable(qualified)
+        if any(not isinstance(star.parent, exp.Count) for star in qualified.find_all(exp.Star)):
+            raise untraceable("this use of *")
+        return _Tracer(qualified, inputs).result()
+    except SqlglotError as error:
+        fix = "Write columns as TABLE.COLUMN, and LATERAL before a subquery that reads its neighbours"
+        raise untraceable(f"this query ({str(error).splitlines()[0]})", fix) from None
+    except (RecursionError, AssertionError, AttributeError, LookupError, TypeError, ValueError):
+        # sqlglot parses more of DuckDB's SQL than it can resolve, and gives up in many ways.
+        raise untraceable("this query", "Split it into simpler CTEs, and name each column") from None
 
 
-def _refuse_untraceable(query: exp.Expr, stars: bool) -> None:
-    for node in query.walk():
-        if what := _UNTRACEABLE.get(type(node)):
-            raise _untraceable(what)
-        if stars and isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
-            raise _untraceable("this use of *")
+def conjuncts(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+    """The parts of a condition that AND joins."""
+    if isinstance(condition, exp.And | exp.Paren | exp.Where | exp.Having | exp.Qualify):
+        for part in condition.iter_expressions():
+            yield from conjuncts(part)
+    elif condition:
+        yield condition
 
 
 def source_of(scope: Scope, column: exp.Column) -> exp.Table | Scope:
@@ -111,7 +73,7 @@ def source_of(scope: Scope, column: exp.Column) -> exp.Table | Scope:
         if column.table in outer.sources:
             return outer.sources[column.table]
         outer = outer.parent
-    raise _untraceable(f"the name {column.name}")
+    raise untraceable(f"the name {column.name}")
 
 
 class _Tracer:
@@ -132,27 +94,32 @@ class _Tracer:
         return Trace(columns, frozenset(ref for scope in self.scopes for ref in self.filters(scope)), root)
 
     def refuse_stray_names(self) -> None:
-        """DuckDB reads `email.upper()` and `f(doc -> 'a')` as uses of a column, where sqlglot sees only a name."""
-        names = {name for key in self.refs for name in key}
+        """Where sqlglot sees only a name, as in `f(doc -> key)`, DuckDB may read a column."""
         identifiers = list(self.scopes[-1].expression.root().find_all(exp.Identifier))
+        tables = {i.name for i in identifiers if isinstance(i.parent, exp.TableAlias) and i.arg_key == "this"}
+        names = {name for key in self.refs for name in key}
         names |= {i.name for i in identifiers if isinstance(i.parent, exp.Alias | exp.TableAlias)}
         placed = exp.Column | exp.Alias | exp.Table | exp.TableAlias | exp.Window | exp.ColumnDef | exp.Join
+        labels = (exp.Dot, "expression"), (exp.PropertyEQ, "this")
         for name in identifiers:
-            labels = (exp.Dot, "expression"), (exp.PropertyEQ, "this")
             if isinstance(name.parent, placed) or (type(name.parent), name.arg_key) in labels:
                 continue
-            if name.name in names:
-                raise _untraceable(f"this use of {name.name} (write f(x) for x.f(), and json_extract for ->)")
+            if name.name in (tables if is_parameter(name) else names):
+                fix = "Give a lambda's parameter a name of its own, and write json_extract for ->"
+                raise untraceable(f"this use of {name.name}", fix)
 
     def filters(self, scope: Scope) -> Iterator[Ref]:
         query = scope.expression
         top_of_all = (order := query.args.get("order")) and order.find(exp.Var) and query.args.get("limit")
         if isinstance(query, exp.Except | exp.Intersect) or query.args.get("distinct") or top_of_all:
             yield from (ref for column in self.outputs(scope) for ref in column.sources)
+        for condition in _join_conditions(scope):
+            yield from self.sources(condition)
+        if isinstance(query, exp.Unnest):  # A list's length decides how often its row is repeated.
+            yield from self.sources(query)
         for clause in query.iter_expressions() if isinstance(query, exp.Select) else ():
-            if clause.arg_key not in ("expressions", "from_", "with_"):
-                conditions = clause.args.get("on") if isinstance(clause, exp.Join) else clause
-                yield from self.sources(conditions) if conditions else ()
+            if clause.arg_key not in ("expressions", "from_", "with_", "joins"):
+                yield from self.sources(clause)
             if isinstance(clause, exp.Group) and clause.args.get("all"):
                 keys = [item for item in query.expressions if not item.find(exp.AggFunc)]
                 yield from (ref for key in keys for ref in self.sources(key))
@@ -163,6 +130,9 @@ class _Tracer:
             names = [*scope.outer_columns, *(column.name for column in columns[len(scope.outer_columns) :])]
             if twice := [name for name in names if names.count(name) > 1]:
                 raise KioskoError(f"two columns are named {twice[0]}. Rename one with AS.")
+            # DuckDB names a column that has no name after its SQL, which a quoted name may repeat.
+            if any(n.startswith(UNNAMED) for n in names) and any(set(n) & set("([{'") for n in names):
+                raise KioskoError("a computed column has no name of its own. Name each one with AS.")
             renamed = zip(names, columns, strict=False)
             self.known[id(scope)] = [Traced(name, c.sources, c.copied, c.sql) for name, c in renamed]
         return self.known[id(scope)]
@@ -180,7 +150,7 @@ class _Tracer:
             return self.outputs(next(inner for inner in self.scopes if inner.expression is query.unnest()))
         if isinstance(query, exp.Select):
             return [self.projection(item, query) for item in query.selects]
-        raise _untraceable(query.key.upper())
+        raise untraceable(query.key.upper())
 
     def projection(self, item: exp.Expr, select: exp.Select) -> Traced:
         value = item.unalias().unnest()
@@ -192,36 +162,49 @@ class _Tracer:
         return Traced(item.alias_or_name, sources, False, value.sql("duckdb"))
 
     def sources(self, expression: exp.Expr) -> frozenset[Ref]:
-        return frozenset(ref for column in expression.find_all(exp.Column) for ref in self.resolve(column).sources)
+        return _sources_of(map(self.resolve, expression.find_all(exp.Column)))
 
     def resolve(self, column: exp.Column) -> Traced:
+        found = self.read(column)
+        if found.sources or not column.table:
+            return found
+        # A generated value, such as one of range(), becomes a column's value once it is matched with that column.
+        scope = self.home[id(column)]
+        clauses = [*_join_conditions(scope), *map(scope.expression.args.get, ("where", "having", "qualify"))]
+        tests = [list(part.find_all(exp.Column)) for clause in clauses for part in conjuncts(clause)]
+        matched = (self.read(other) for test in tests if column in test for other in test if other.table)
+        return Traced(found.name, _sources_of(matched), False, found.sql)
+
+    def read(self, column: exp.Column) -> Traced:
         if not (scope := self.home.get(id(column))):
-            raise _untraceable(f"the name {column.name}")
+            raise untraceable(f"the name {column.name}")
         if not column.table:  # ORDER BY and its like may name one of the query's own results.
             own = [] if column.find_ancestor(exp.Alias, exp.Query) is not scope.expression else self.outputs(scope)
             return self.pick(column, own)
         source = source_of(scope, column)
-        if isinstance(source, exp.Table) and not _is_series(source):
+        if isinstance(source, exp.Table):
             if not (ref := self.refs.get((source.name, column.name))):
-                raise _untraceable(f"the name {column.name}")
+                raise untraceable(f"the name {column.name}")
             return Traced(column.name, frozenset([ref]), True, str(ref))
-        if isinstance(source, Scope) and not isinstance(source.expression, exp.UDTF):
-            return self.pick(column, self.outputs(source))
-        function = source.expression if isinstance(source, Scope) else source
-        return Traced(column.name, self.sources(function), False, function.sql("duckdb"))
+        if isinstance(function := source.expression, exp.UDTF):
+            return Traced(column.name, self.sources(function), False, function.sql("duckdb"))
+        return self.pick(column, self.outputs(source))
 
     def pick(self, column: exp.Column, among: list[Traced]) -> Traced:
         for candidate in among:
             if candidate.name == column.name:
                 return candidate
-        raise _untraceable(f"the name {column.name}")
+        raise untraceable(f"the name {column.name}")
+
+
+def _join_conditions(scope: Scope) -> list[exp.Expr]:
+    return [join.args["on"] for join in scope.find_all(exp.Join) if join.args.get("on")]
+
+
+def _sources_of(columns: Iterable[Traced]) -> frozenset[Ref]:
+    return frozenset(ref for column in columns for ref in column.sources)
 
 
 def _either(name: str, branches: Sequence[Traced]) -> Traced:
-    sources = frozenset(ref for branch in branches for ref in branch.sources)
-    return Traced(name, sources, all(b.copied for b in branches), " or ".join(dict.fromkeys(b.sql for b in branches)))
-
-
-def folded(name: str) -> str:
-    """A name as DuckDB compares it."""
-    return normalize_identifiers(exp.to_identifier(name), dialect="duckdb").name
+    sql = " or ".join(dict.fromkeys(branch.sql for branch in branches))
+    return Traced(name, _sources_of(branches), all(branch.copied for branch in branches), sql)

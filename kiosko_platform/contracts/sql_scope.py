@@ -1,104 +1,154 @@
 """Whether a query keeps tenants apart: each result row must come from the rows of one tenant alone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope
 
-from kiosko_platform.contracts.sql_lineage import folded
+from kiosko_platform.contracts.sql_lineage import conjuncts
+from kiosko_platform.contracts.sql_parsing import folded
 
 # The columns that name a row's tenant. Empty where the rows are everyone's, and None where tenants are mixed.
 Tenancy = frozenset[str] | None
 SHARED: Tenancy = frozenset()
 
-_Field = tuple[str, str]
-_ROW_BY_ROW = {"expressions", "from_", "joins", "where", "group", "having", "qualify", "order", "with_", "distinct"}
+# A column by its table's alias and its name, or the several that a COALESCE merges, as a USING join does.
+_Field = frozenset[tuple[str, str]]
+_ROW_BY_ROW = {"expressions", "from_", "joins", "where", "group", "having", "windows", "qualify", "order", "distinct"}
 
 
-def tenancy(scope: Scope, inputs: Mapping[str, Tenancy]) -> Tenancy:
+def tenancy(root: Scope, inputs: Mapping[str, Tenancy]) -> Tenancy:
     """The tenancy of a qualified query, given that of each table, by its folded name."""
+    found = _of_scope(root, inputs)
+    # A clause that follows a closing bracket belongs to no scope.
+    brackets = root.expression.find_all(exp.Subquery)
+    return None if found and any(map(_is_cut, brackets)) else found
+
+
+def _is_cut(rows: exp.Expr) -> bool:
+    return any(rows.args.get(clause) for clause in ("limit", "offset", "sample"))
+
+
+def _of_scope(scope: Scope, inputs: Mapping[str, Tenancy]) -> Tenancy:
     query = scope.expression
-    parts = [*scope.set_operation_scopes, *(source for _, source in scope.selected_sources.values())]
-    parts += [scope.sources[name] for name in scope.semi_or_anti_join_tables]
-    if any(tenancy(inner, inputs) != SHARED for inner in scope.subquery_scopes):
-        return None
-    found = [_of_source(part, inputs) for part in parts]
-    if all(part == SHARED for part in found):
-        return SHARED
-    if None in found or scope.semi_or_anti_join_tables:
+    if any(_of_scope(inner, inputs) != SHARED for inner in scope.subquery_scopes):
         return None
     if isinstance(query, exp.SetOperation):
-        return _of_branches(scope, found)
-    if not isinstance(query, exp.Select) or any(value and key not in _ROW_BY_ROW for key, value in query.args.items()):
+        return _of_branches(scope, *(_of_scope(branch, inputs) for branch in scope.set_operation_scopes))
+    if not isinstance(query, exp.Select):  # UNNEST, VALUES or LATERAL.
+        tables = [table.name for table in query.find_all(exp.Table)]
+        return SHARED if all(inputs.get(name) == SHARED and name not in scope.cte_sources for name in tables) else None
+    aliases = [*scope.selected_sources, *scope.semi_or_anti_join_tables]
+    sources = {alias: _of_source(scope, alias, inputs) for alias in aliases}
+    if all(names == SHARED for names in sources.values()):
+        return SHARED
+    if None in sources.values() or {key for key, value in query.args.items() if value} - _ROW_BY_ROW - {"with_"}:
         return None
-    by_alias = dict(zip(scope.selected_sources, found, strict=True))
-    fields = _joined(query, {alias: names for alias, names in by_alias.items() if names})
-    if not fields or not _stays_within(query, fields):
+    tenant = _joined(query, {alias: names for alias, names in sources.items() if names})
+    if not tenant or not _stays_within(query, tenant):
         return None
-    return frozenset(item.alias_or_name for item in query.selects if _field(item.unalias()) in fields) or None
+    return frozenset(item.alias_or_name for item in query.selects if tenant.is_named_by(item)) or None
 
 
-def _of_source(source: exp.Table | Scope, inputs: Mapping[str, Tenancy]) -> Tenancy:
-    if isinstance(source, Scope):
-        return tenancy(source, inputs)
-    names = None if source.args.get("sample") else inputs.get(source.name, SHARED)
-    return names and frozenset(map(folded, names))
+def _of_source(scope: Scope, alias: str, inputs: Mapping[str, Tenancy]) -> Tenancy:
+    source = scope.sources[alias]
+    names = _of_scope(source, inputs) if isinstance(source, Scope) else inputs.get(source.name)
+    sampled = any(table.alias_or_name == alias and _is_cut(table) for table in scope.tables)
+    return None if names and sampled else names and frozenset(map(folded, names))
 
 
-def _of_branches(scope: Scope, found: list[Tenancy]) -> Tenancy:
+def _of_branches(scope: Scope, left: Tenancy, right: Tenancy) -> Tenancy:
     query = scope.expression
-    if any(query.args.get(key) for key in ("limit", "offset", "by_name")) or scope.outer_columns:
+    if left == right == SHARED:
+        return SHARED
+    if not left or not right or _is_cut(query) or scope.outer_columns:
         return None
-    left, right = (branch.expression.named_selects for branch in scope.set_operation_scopes)  # type: ignore[attr-defined]
-    pairs = zip(left, right, strict=True)
-    return frozenset(a for a, b in pairs if a in (found[0] or ()) and b in (found[1] or ())) or None
+    if query.args.get("by_name"):
+        return left & right or None
+    pairs = zip(query.this.named_selects, query.expression.named_selects, strict=False)
+    return frozenset(a for a, b in pairs if a in left and b in right) or None
 
 
-def _field(node: exp.Expr) -> _Field | None:
-    # A USING join's column is the COALESCE of columns that the join makes equal.
-    if isinstance(node, exp.Coalesce) and all(isinstance(part, exp.Column) for part in node.iter_expressions()):
-        return node.sql(), ""
-    return (node.table, node.name) if isinstance(node, exp.Column) else None
+def _field(node: exp.Expr) -> _Field:
+    """Empty for anything but columns."""
+    node = node.unalias().unnest()
+    parts = list(node.iter_expressions()) if isinstance(node, exp.Coalesce) else [node]
+    columns = [(part.table, part.name) for part in parts if isinstance(part, exp.Column)]
+    return frozenset(columns if len(columns) == len(parts) else ())
 
 
-def _equalities(condition: exp.Expr | None) -> Iterator[tuple[_Field | None, _Field | None]]:
-    condition = condition and condition.unnest()
-    if isinstance(condition, exp.And):
-        yield from _equalities(condition.left)
-        yield from _equalities(condition.right)
-    elif isinstance(condition, exp.EQ):
-        yield _field(condition.left), _field(condition.right)
-        yield _field(condition.right), _field(condition.left)
+def _equalities(condition: exp.Expr | None) -> Iterator[tuple[_Field, _Field]]:
+    for part in conjuncts(condition):
+        if isinstance(part, exp.EQ) and (left := _field(part.left)) and (right := _field(part.right)):
+            yield from ((left, right), (right, left))
 
 
-def _joined(select: exp.Select, scoped: dict[str, frozenset[str]]) -> set[_Field | None]:
-    """The fields that name a joined row's tenant, or none if the joins can pair two tenants' rows."""
-    where = select.args.get("where")
-    steps = [(select.args["from_"].this, None), *((join.this, join) for join in select.args.get("joins", []))]
-    fields: set[_Field | None] = set()
-    for source, join in steps:
-        if join and join.method in ("POSITIONAL", "ASOF"):
-            return set()
-        own: set[_Field | None] = {(source.alias_or_name, name) for name in scoped.pop(source.alias_or_name, ())}
-        pairs = [*_equalities(join and join.args.get("on")), *_equalities(where and where.this)]
-        if own and fields and not any(a in own and b in fields for a, b in pairs):
-            return set()
-        fields |= own
-        if join and not join.side:  # Whatever an inner join makes equal to a tenant names it too.
-            fields |= {b for a, b in pairs if a in fields and b}
-        for merged in select.find_all(exp.Coalesce):
-            first, *others = (_field(part) for part in merged.iter_expressions())
-            kept = join and join.side == "LEFT" and all((first, other) in pairs for other in others)
-            if first in fields and (kept or fields.issuperset(others)):
-                fields |= {_field(merged)} - {None}
-    return set() if scoped else fields
+@dataclass
+class _Tenant:
+    """What names the tenant of a joined row."""
+
+    known: _Field = frozenset()
+    """Columns that hold the tenant, unless an outer join has left them empty."""
+    sure: list[_Field] = field(default_factory=list)
+    """Those that are filled in every row that has a tenant's data."""
+
+    def is_named_by(self, node: exp.Expr) -> bool:
+        named = _field(node)
+        return named <= self.known and any(sure <= named for sure in self.sure)
+
+    def equals(self, pairs: Iterable[tuple[_Field, _Field]]) -> list[_Field]:
+        """The columns that these equalities tie to the tenant."""
+        return [b for a, b in pairs if a <= self.known and len(b) == 1]
 
 
-def _stays_within(select: exp.Select, fields: set[_Field | None]) -> bool:
+def _joined(select: exp.Select, scoped: dict[str, frozenset[str]]) -> _Tenant | None:
+    """None if the joins can pair two tenants' rows, or choose among one's rows by another's."""
+    tenant, where = _Tenant(), list(_equalities(select.args.get("where")))
+    for join in [exp.Join(this=select.args["from_"].this.copy()), *select.args.get("joins", [])]:
+        alias, on = join.this.alias_or_name, list(_equalities(join.args.get("on")))
+        own = [frozenset([(alias, name)]) for name in scoped.pop(alias, ())]
+        chooses = join.method == "ASOF" or join.kind in ("SEMI", "ANTI")
+        tied = any(column in own for column in tenant.equals(on if chooses else on + where))
+        if join.method == "POSITIONAL" or (own and (tenant.known or chooses) and not tied):
+            return None
+        if join.kind not in ("SEMI", "ANTI"):
+            tenant = _extended(tenant, join.side, alias, own, on, where)
+    return None if scoped else tenant
+
+
+def _extended(
+    before: _Tenant,
+    side: str,
+    alias: str,
+    own: list[_Field],
+    on: list[tuple[_Field, _Field]],
+    where: list[tuple[_Field, _Field]],
+) -> _Tenant:
+    """The tenant once a source with these tenant columns is joined."""
+    after = _Tenant(before.known.union(*own), before.sure or own)
+    tied: list[_Field] = []
+    if not side:
+        tied = after.equals(on + where)
+        after.sure = [*before.sure, *own, *tied]
+    elif side == "LEFT":
+        # Only an equality between the two sides holds in every row that the join has matched.
+        tied = after.equals((a, b) for a, b in on if (alias in dict(a)) != (alias in dict(b)))
+        after.sure = before.sure or tied or own
+    elif own and before.sure:
+        after.sure = own if side == "RIGHT" else [left | right for left in before.sure for right in own]
+    after.known = after.known.union(*tied)
+    return after
+
+
+def _stays_within(select: exp.Select, tenant: _Tenant) -> bool:
     """No group, window or DISTINCT ON reaches across tenants."""
+    results = {item.alias_or_name: item for item in select.selects}
+    named = {window.name: window for window in select.args.get("windows") or ()}
 
-    def splits(keys: list[exp.Expr]) -> bool:
-        return any(_field(key.unalias()) in fields for key in keys)
+    def splits(keys: Iterable[exp.Expr]) -> bool:
+        own = (results.get(key.name, key) if isinstance(key, exp.Column) and not key.table else key for key in keys)
+        return any(map(tenant.is_named_by, own))
 
     # Without GROUP BY an aggregate can't select a tenant column, so only explicit groups need a look.
     if group := select.args.get("group"):
@@ -106,6 +156,7 @@ def _stays_within(select: exp.Select, fields: set[_Field | None]) -> bool:
             return False
         if not splits(select.selects if group.args.get("all") else group.expressions):
             return False
-    on = (distinct := select.args.get("distinct")) and distinct.args.get("on")
-    windows = [w for w in select.find_all(exp.Window) if w.parent_select is select]
-    return (not on or splits(on.expressions)) and all(splits(w.args.get("partition_by") or []) for w in windows)
+    if (distinct := select.args.get("distinct")) and (on := distinct.args.get("on")) and not splits(on.expressions):
+        return False
+    windows = [named.get(w.alias, w) for w in select.find_all(exp.Window) if w.parent_select is select]
+    return all(splits(window.args.get("partition_by") or []) for window in windows)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import duckdb
-from sqlglot import exp
+from sqlglot import ErrorLevel, exp
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.model import Model
-from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Trace, folded, trace
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Trace, trace
+from kiosko_platform.contracts.sql_parsing import folded, untraceable, with_nested_unnests
 from kiosko_platform.errors import KioskoError
 
 DUCKDB_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -121,16 +122,13 @@ def model_table(
         raise KioskoError("daily is true, but the query reads no daily table. Remove daily.")
     for table in inputs.values():
         binder.execute(f"create view if not exists {quoted(table.name)} as {no_rows(table.columns.values())}")
-    try:
-        result = binder.sql(model.query)
-    except duckdb.Error as error:
-        raise KioskoError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
+    result = _bound(model.query, query, binder)
     traced = trace(query, {table.name: list(table.columns) for table in inputs.values()})
     by_name = {column.name: column for column in traced.columns}
     if sorted(map(folded, result.columns)) != sorted(by_name):
         raise KioskoError("a computed column has no name of its own. Name each one with AS.")
     descriptions = {column.name: column.description for column in model.columns}
-    columns = {}
+    columns, rows = {}, _choice_of_rows(query)
     for column, sql_type in zip(result.columns, map(str, result.types), strict=True):
         found = by_name[folded(column)]
         is_json, sql_type = sql_type == "JSON", _STORED_AS.get(_family(sql_type), sql_type)
@@ -145,10 +143,33 @@ def model_table(
             sources,
             found.copied,
             found.sql,
-            origin=digest(found.sql, sql_type, [parent.origin for parent in parents]),
+            origin=digest(found.sql, sql_type, rows, [parent.origin for parent in parents]),
         )
     zones = {table.timezone for table in inputs.values() if table.daily}
     return Table(name, path, model, columns, tuple(inputs), zones.pop() if len(zones) == 1 else "UTC", traced)
+
+
+def _bound(sql: str, query: exp.Query, binder: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+    try:
+        if [statement.type for statement in binder.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+            raise KioskoError("the query must be a single SELECT.")
+        result = binder.sql(sql)
+    except duckdb.Error as error:
+        raise KioskoError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
+    try:
+        if probe := with_nested_unnests(query):
+            binder.sql(probe)
+    except duckdb.Error:
+        raise untraceable("this UNNEST", "Unnest only lists, and read a struct's fields as s.field") from None
+    return result
+
+
+def _choice_of_rows(query: exp.Query) -> str:
+    """All but the select list. Rows that were chosen otherwise may mix tenants, though today's query doesn't."""
+    rest = query.copy()
+    if isinstance(rest, exp.Select):
+        rest.set("expressions", [])
+    return digest(rest.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE))
 
 
 def _family(sql_type: str) -> str:

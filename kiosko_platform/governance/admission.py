@@ -6,13 +6,14 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.formats.header import match_header
 from kiosko_platform.governance.ledger import TableState, read_ledger
-from kiosko_platform.governance.producer import heard
+from kiosko_platform.governance.producer import heard, said_to_be_sensitive
 from kiosko_platform.governance.review import reconcile, update_state
 from kiosko_platform.governance.standing import standings
 from kiosko_platform.warehouse.days import DayRecord, records
 from kiosko_platform.warehouse.incidents import about, report, report_verdict
 from kiosko_platform.warehouse.ingest import ingest
 from kiosko_platform.warehouse.intake import source_table
+from kiosko_platform.warehouse.landing import files_of
 from kiosko_platform.warehouse.store import Store
 
 
@@ -22,7 +23,9 @@ def admit(
     reconcile(store)
     contract = store.project.contract(dataset)
     with store.disk.lock(dataset):
-        record = ingest(store, dataset, day, standings(store).guarded(store.project.tables[dataset]), as_of, rejudge)
+        guarded = standings(store).guarded(store.project.tables[dataset])
+        guarded |= said_to_be_sensitive(contract, files_of(store, contract, day).values())
+        record = ingest(store, dataset, day, guarded, as_of, rejudge)
         if record:
             compare(store, contract, record, newest=record.verdict.day == _newest_day(store, dataset))
         if contract.source.duckdb:
@@ -44,10 +47,11 @@ def compare(store: Store, contract: Contract, record: DayRecord, newest: bool) -
         before = read_ledger(store).tables[contract.dataset]
         after = heard(store, contract, record, before, newest)
         if after != before:
-            action = "word_refused" if after.word_refused else "word_adopted" if after.word else "word_withdrawn"
-            update_state(
-                store, action, contract.dataset, held=after.held, word=after.word, word_refused=after.word_refused
+            refused = after.word_refused and after.word_refused != before.word_refused
+            action = (
+                "word_refused" if refused else "word_withdrawn" if before.word and not after.word else "word_adopted"
             )
+            update_state(store, action, contract.dataset, **dict(after))
         if newest and record.verdict.unknown_columns != before.new_columns:
             update_state(store, "drift", contract.dataset, new_columns=record.verdict.unknown_columns)
 
@@ -68,14 +72,17 @@ def _compare_table(store: Store, contract: Contract) -> None:
         with source_table(store.project.root / str(contract.source.duckdb), str(contract.source.table)) as rows:
             columns = dict(zip(rows.columns, map(str, rows.types), strict=True))
     except UnreadableError:
-        update_state(store, "table_missing", name, table_columns={})  # The failed delivery raises the alert.
+        update_state(store, "table_missing", name, table_missing=True)  # The failed delivery raises the alert.
         return
-    had = match_header(list(state.table_columns or ()), contract).names
-    if lost := [column for column in had if column and column not in match_header(list(columns), contract).names]:
+    seen = state.table_columns or {}
+    had, has = (match_header(list(names), contract).names for names in (seen, columns))
+    if lost := [column for column in had if column and column not in has]:
         update_state(store, "reopen", name, reopened=f"its table lost the column {', '.join(lost)}")
-    known = list((state.table_columns or {}).items())
-    replaced = state.table_columns == {} or known != list(columns.items())[: len(known)]
+    # ALTER TABLE adds its columns at the end. Any other difference means that this is not the table that was seen.
+    known = list(seen.items())
+    replaced = bool(known) and (state.table_missing or known != list(columns.items())[: len(known)])
     if replaced:
         summary = f"the table {contract.source.table} was replaced, or its columns were changed"
         report(store, f"drift:{name}", about(store, "drift", name, None, summary), lasting=False)
-    update_state(store, "table_replaced" if replaced else "table_seen", name, table_columns=columns)
+    action = "table_replaced" if replaced else "table_seen"
+    update_state(store, action, name, table_columns=columns, table_missing=False)

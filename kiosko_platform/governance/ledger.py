@@ -5,6 +5,7 @@ from typing import Any
 
 from kiosko_platform.contracts.contract import Dimension
 from kiosko_platform.contracts.protection import Protection
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import Fact
 from kiosko_platform.warehouse.audit import AuditLog, Event
 from kiosko_platform.warehouse.store import Outcome, Store
@@ -13,8 +14,11 @@ POLICY = "policy.yaml"
 
 
 class TableState(Fact):
+    """Columns go by their header keys, so that a new spelling of a name is the same column."""
+
     version: str = ""
-    source: str | None = None
+    sources: list[str] = []
+    """Each file pattern or DuckDB table that it has been read from."""
     held: dict[str, Protection] = {}
     """The strictest protection that each column, or `COLUMN/PATH`, has had since a lowering was last approved."""
     scope: dict[Dimension, str] = {}
@@ -26,16 +30,20 @@ class TableState(Fact):
     reopened: str | None = None
     word: dict[str, Protection] = {}
     """What the producer now says of each column."""
+    told: dict[str, Protection] = {}
+    """The strictest that the producer has said since a lowering was last approved."""
     word_refused: list[str] = []
     new_columns: list[str] = []
     table_columns: dict[str, str] | None = None
-    """For a DuckDB source: its table's columns and types."""
+    """For a DuckDB source: its table's columns and types, when it was last seen."""
+    table_missing: bool = False
 
 
 class PolicyState(Fact):
     version: str
     raw_pii: dict[str, bool]
-    """For every role that there has ever been."""
+    rows: dict[str, dict[Dimension, tuple[str, ...]]] = {}
+    """Both for every role that there has ever been."""
     approvers: tuple[str, ...]
     require_approval: bool
 
@@ -56,14 +64,11 @@ class Ledger(Fact):
 
 def read_ledger(store: Store) -> Ledger:
     """A saved copy spares reading the log from its start. Without one, the log gives the same."""
-    saved = store.load(Ledger, "records", "ledger.json") or Ledger()
-    tables, policy, revision, end, count = (
-        dict(saved.tables),
-        saved.policy,
-        saved.revision,
-        (saved.offset, saved.seal),
-        0,
-    )
+    saved = Ledger()
+    with suppress(KioskoError):  # A damaged copy is made again.
+        saved = store.load(Ledger, "records", "ledger.json") or saved
+    tables, policy, revision = dict(saved.tables), saved.policy, saved.revision
+    end, count = (saved.offset, saved.seal), 0
     for event, offset in AuditLog(store.disk).events(saved.offset, saved.seal):
         end, count = (offset, event["seal"]), count + 1
         if state := event["detail"].get("state"):

@@ -39,13 +39,12 @@ def mask_version(mask: Mask, root: Path) -> str | None:
     """Changes when the mask's results may. None for a name that nobody has registered."""
     if not is_custom(mask):
         return str(mask)
-    module = extensions(root)
-    if not (strategy := _registered.get(str(mask))):
-        return None
-    own = module and getattr(strategy, "__module__", None) == module.__name__
-    return digest(
-        (root / "extensions.py").read_bytes() if own else marshal.dumps(getattr(strategy, "__code__", str(mask)), 2)
-    )
+    module, strategy = extensions(root), _registered.get(str(mask))
+    if getattr(strategy, "__module__", None) != "extensions":
+        return strategy and digest(marshal.dumps(getattr(strategy, "__code__", str(mask)), 2))
+    # What an earlier text of the file registered in this process no longer counts.
+    current = module and getattr(strategy, "__globals__", vars(module)) is vars(module)
+    return digest((root / "extensions.py").read_bytes()) if current else None
 
 
 def masked(text: pl.Expr, mask: Mask, key: str) -> pl.Expr:

@@ -1,7 +1,9 @@
 """The producer's word: what a delivery's manifest says of its columns' sensitivity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from hashlib import sha256
+from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import header_key
@@ -9,7 +11,7 @@ from kiosko_platform.contracts.protection import CLASSES, Protection, Sensitivit
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.gate.arrival import manifest_path, read_manifest
 from kiosko_platform.governance.ledger import TableState
-from kiosko_platform.governance.review import raised
+from kiosko_platform.governance.shields import raised
 from kiosko_platform.warehouse.access import account_name
 from kiosko_platform.warehouse.days import DayRecord, JudgedFile
 from kiosko_platform.warehouse.store import Store
@@ -35,9 +37,18 @@ def heard(store: Store, contract: Contract, record: DayRecord, state: TableState
             word = raised(word, _word_on(store, contract, file))
         except KioskoError as error:
             refused.append(str(error))
-    keyed = {key: word[name] for name in word for key in sorted(contract.by_name[name].header_keys)}
     now = {"word": word, "word_refused": sorted(set(refused))} if newest else {}
-    return state.model_copy(update={"held": raised(state.held, keyed), **now})
+    return state.model_copy(update={"told": raised(state.told, word), **now})
+
+
+def said_to_be_sensitive(contract: Contract, deliveries: Iterable[Path]) -> frozenset[str]:
+    """The columns whose values a verdict must not quote, as it is written before the word is weighed."""
+    keys = set()
+    for path in deliveries if contract.source.files else ():
+        with suppress(UnreadableError):
+            stated = read_manifest(path).sensitivity.items()
+            keys |= {header_key(name) for name, text in stated if text.strip().lower() not in ("public", "internal")}
+    return frozenset(column.name for column in contract.columns if keys & column.header_keys)
 
 
 def _word_on(store: Store, contract: Contract, file: JudgedFile) -> dict[str, Protection]:
@@ -52,7 +63,9 @@ def _word_on(store: Store, contract: Contract, file: JudgedFile) -> dict[str, Pr
         raise KioskoError(f"the manifest's owner, {writer}, is not among the policy's trusted_writers")
     if (manifest.fingerprint or "").removeprefix("sha256:").lower() != fingerprint(file.header):
         raise KioskoError("the manifest's fingerprint doesn't fit the file's columns")
-    stated = {
-        contract.by_header.get(header_key(name)): sensitivity_named(text) for name, text in manifest.sensitivity.items()
-    }
-    return {name: said.protection for name, said in stated.items() if name and said.protection}
+    try:
+        stated = {header_key(name): sensitivity_named(text).protection for name, text in manifest.sensitivity.items()}
+    except KioskoError:
+        raise KioskoError(f"the manifest gives a sensitivity that is none of pii, {', '.join(CLASSES)}") from None
+    columns = {*map(header_key, file.header), *contract.by_header}
+    return {key: protection for key, protection in stated.items() if protection and key in columns}

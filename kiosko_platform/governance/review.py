@@ -4,49 +4,41 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from kiosko_platform.contracts.declared import digest, header_key
-from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.project import Project
-from kiosko_platform.contracts.protection import Protection
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.errors import DeniedError, KioskoError, suggest
+from kiosko_platform.gate.verdict import Fact
 from kiosko_platform.governance.ledger import POLICY, Ledger, PolicyState, TableState, change, read_ledger
-from kiosko_platform.governance.shields import declared_protections, inherited_shield, lowering_seal
+from kiosko_platform.governance.shields import Shield, inherited_shield, lowering_seal, raised, to_hold
 from kiosko_platform.governance.standing import (
     SCOPE,
     declared_policy,
     left_to_review,
     policy_in_force,
     shape_of,
-    source_of,
     standings,
     state_of,
 )
-from kiosko_platform.warehouse.access import account_name, current_account
+from kiosko_platform.warehouse.access import account_name
 from kiosko_platform.warehouse.audit import AuditLog
 from kiosko_platform.warehouse.store import Outcome, Store
 
 
-def raised(held: dict[str, Protection], new: dict[str, Protection]) -> dict[str, Protection]:
-    return held | {key: protection.raised_to(held.get(key, protection)) for key, protection in new.items()}
-
-
 def _advanced(project: Project, table: Table, state: TableState) -> TableState:
     """The state once the table's present declaration is taken in."""
-    declared = {key: p for column in table.declared.columns for key, p in declared_protections(column).items()}
     update: dict[str, object] = {"version": digest(table.declared.model_dump_json())}
     contract = table.contract
-    if not contract:
-        return state.model_copy(update=update | {"held": raised(state.held, declared)})
-    update["source"] = source_of(contract)
-    if contract.status == "draft":  # A draft's proposals bind nobody.
+    if contract and contract.status == "draft":  # A draft's proposals bind nobody.
         return state.model_copy(update=update | {"reviewed": None, "approved": None})
-    if contract.status and not state.reviewed and not left_to_review(project, contract):
-        update["reviewed"] = shape_of(contract)
-    if state.approved != shape_of(contract):
-        update["approved"] = None
-    return state.model_copy(
-        update=update | {"held": raised(state.held, declared), "scope": contract.scope | state.scope}
-    )
+    entries = {key: held for column in table.declared.columns for key, held in to_hold(column, state).items()}
+    update["held"] = raised(state.held, entries)
+    if contract:
+        update["scope"] = contract.scope | state.scope
+        if contract.status and not state.reviewed and not left_to_review(project, contract):
+            update["reviewed"] = shape_of(contract)
+        if state.approved not in (shape_of(contract), shape_of(contract, state.scope)):
+            update["approved"] = None
+    return state.model_copy(update=update)
 
 
 @lru_cache(maxsize=4)
@@ -73,7 +65,8 @@ def update_state(store: Store, action: str, name: str, **update: object) -> None
     with store.disk.lock("ledger"):
         reconcile(store)
         before = read_ledger(store).tables[name]
-        if (after := before.model_copy(update=update)) != before:
+        after = _advanced(store.project, store.project.tables[name], before.model_copy(update=update))
+        if after != before:
             outcome: Outcome = "denied" if action == "word_refused" else "success"
             AuditLog(store.disk).append([change(store, action, name, after, outcome)])
 
@@ -82,58 +75,81 @@ def mark_reviewed(store: Store, dataset: str) -> None:
     update_state(store, "review", dataset, reviewed=shape_of(store.project.contract(dataset)), reopened=None)
 
 
-def _require_approver(store: Store, action: str, resource: str) -> None:
-    reconcile(store)
-    approvers = standings(store).policy.approvers or (account_name(store.disk.data.stat().st_uid),)
-    if current_account() not in approvers:
-        store.audit(action, resource, "approvers", "denied")
-        raise DeniedError(f"{current_account()} is not an approver. Ask {' or '.join(approvers)} to run this.")
+class Approval(Fact):
+    """What an approver agrees to."""
+
+    table: str | None = None
+    """None for the policy's pending changes."""
+    lowering: bool = False
+    columns: tuple[str, ...] = ()
+    """Those whose lowering is meant. With none named, all that are pending."""
+
+    @property
+    def resource(self) -> str:
+        return self.table or POLICY
+
+    @property
+    def action(self) -> str:
+        return "approve_lowering" if self.lowering else "approve" if self.table else "approve_policy"
 
 
-def approve_source(store: Store, dataset: str) -> None:
-    contract = store.project.contract(dataset)
+def approve(store: Store, approval: Approval, account: str) -> list[str]:
+    """Record the account's approval, and return what it has approved."""
+    name, tables = approval.table, store.project.tables
+    if name and name not in tables:
+        raise KioskoError(f'There is no table "{name}". {suggest(name, tables)}')
     with store.disk.lock("ledger"):
-        _require_approver(store, "approve", dataset)
-        if standings(store).tables[dataset].stage == "draft":
-            raise KioskoError(f"{dataset} is a draft. Review it first: kiosko source review {dataset}")
-        update_state(store, "approve", dataset, approved=shape_of(contract))
+        reconcile(store)
+        approvers = standings(store).policy.approvers or (account_name(store.disk.data.stat().st_uid),)
+        if account not in approvers:
+            store.audit(approval.action, approval.resource, "approvers", "denied", account=account)
+            raise DeniedError(f"{account} is not an approver. Ask {' or '.join(approvers)} to run this.")
+        if not name:
+            return _approve_policy(store)
+        if approval.lowering:
+            return _approve_lowering(store, tables[name], approval.columns)
+        return _approve_source(store, tables[name])
 
 
-def approve_lowering(store: Store, name: str, columns: Sequence[str]) -> dict[str, str]:
-    """Let the named pending lowerings, or all of the table's, take effect. Returns them."""
-    if not (table := store.project.tables.get(name)):
-        raise KioskoError(f'There is no table "{name}". {suggest(name, store.project.tables)}')
-    with store.disk.lock("ledger"):
-        _require_approver(store, "approve_lowering", name)
-        now, state = standings(store).tables, read_ledger(store).tables[name]
-        pending = now[name].pending
-        asked = [SCOPE if column == "scope" and column not in table.columns else column for column in columns] or list(
-            pending
-        )
-        if idle := [column for column in asked if column not in pending]:
-            raise KioskoError(f"No lowering of {name}.{idle[0]} is pending. See: kiosko source status")
-        held, lowered = dict(state.held), dict(state.lowered)
-        declared = {column.name: column for column in table.declared.columns}
-        for column in set(asked) - {SCOPE}:
-            keys = table.contract.by_name[column].header_keys if table.contract else {header_key(column)}
-            held = {key: protection for key, protection in held.items() if key.partition("/")[0] not in keys}
-            held |= declared_protections(declared[column]) if column in declared else {}
-            held = raised(held, dict.fromkeys(keys, state.word[column]) if column in state.word else {})
-            if isinstance(table.declared, Model):
-                inherited = inherited_shield(
-                    table.columns[column], {t: standing.shields for t, standing in now.items()}
-                )
-                lowered[column] = lowering_seal(table, column, inherited)
-        scope = table.contract.scope if table.contract and SCOPE in asked else state.scope
-        update_state(store, "approve_lowering", name, held=held, lowered=lowered, scope=scope)
-        return {column: pending[column] for column in asked}
+def _approve_source(store: Store, table: Table) -> list[str]:
+    if not table.contract:
+        raise KioskoError(f"{table.name} is a model, of which only a lowering is approved. Add --lowering.")
+    if standings(store).tables[table.name].stage == "draft":
+        raise KioskoError(f"{table.name} is a draft. Review it first: kiosko source review {table.name}")
+    update_state(store, "approve", table.name, approved=shape_of(table.contract))
+    return [table.name]
 
 
-def approve_policy(store: Store) -> list[str]:
-    with store.disk.lock("ledger"):
-        _require_approver(store, "approve_policy", POLICY)
-        now, declared = standings(store), declared_policy(store.project)
-        if now.pending:
-            state = declared.model_copy(update={"raw_pii": now.policy.raw_pii | declared.raw_pii})
-            AuditLog(store.disk).append([change(store, "approve_policy", POLICY, state)])
-        return now.pending
+def _approve_lowering(store: Store, table: Table, columns: Sequence[str]) -> list[str]:
+    now, state = standings(store).tables, read_ledger(store).tables[table.name]
+    pending = now[table.name].pending
+    asked = [SCOPE if column == "scope" and column not in pending else column for column in columns or pending]
+    if idle := [column for column in asked if column not in pending]:
+        raise KioskoError(f"No lowering of {table.name}.{idle[0]} is pending. See: kiosko source status")
+    shields = {name: standing.shields for name, standing in now.items()}
+    for column in asked:
+        state = _released(table, column, state, shields)
+    update_state(store, "approve_lowering", table.name, **dict(state))
+    return [f"{table.name}.{column}: {pending[column]}" for column in asked]
+
+
+def _released(table: Table, name: str, state: TableState, shields: dict[str, dict[str, Shield]]) -> TableState:
+    """The state in which the column, or the scope, is held to no more than what is declared."""
+    contract = table.contract
+    if name == SCOPE:
+        return state.model_copy(update={"scope": {}})
+    keys = contract.by_name[name].header_keys if contract else {header_key(name)}
+    held = {key: protection for key, protection in state.held.items() if key.partition("/")[0] not in keys}
+    told = raised({key: protection for key, protection in state.told.items() if key not in keys}, state.word)
+    lowered = {column: seal for column, seal in state.lowered.items() if column != name}
+    if not contract and any(column.name == name and column.protection for column in table.declared.columns):
+        lowered[name] = lowering_seal(table, name, inherited_shield(table.columns[name], shields))
+    return state.model_copy(update={"held": held, "told": told, "lowered": lowered})
+
+
+def _approve_policy(store: Store) -> list[str]:
+    now, declared = standings(store), declared_policy(store.project)
+    if now.pending:
+        roles = {"raw_pii": now.policy.raw_pii | declared.raw_pii, "rows": now.policy.rows | declared.rows}
+        AuditLog(store.disk).append([change(store, "approve_policy", POLICY, declared.model_copy(update=roles))])
+    return now.pending

@@ -1,6 +1,6 @@
 """The protection in force for each column: the strictest of what is declared, inherited and held to."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -40,46 +40,71 @@ def strictest(protections: Iterable[Protection | None]) -> Protection | None:
     return reduce(Protection.raised_to, decided) if decided else None
 
 
-def source_shield(column: Column, held: Mapping[str, Protection], word: Protection | None) -> Shield:
+def raised(held: Mapping[str, Protection], new: Mapping[str, Protection]) -> dict[str, Protection]:
+    return {**held, **{key: protection.raised_to(held.get(key, protection)) for key, protection in new.items()}}
+
+
+def source_shield(column: Column, state: TableState) -> Shield:
     """A column is known by all of its header names, so renaming it or removing it for a while escapes nothing."""
-    whole = [column.protection, word, *(held.get(key) for key in column.header_keys)]
-    parts = dict(_held_paths(column, held)) if column.is_text else {}
-    paths = {
-        path: protection
-        for path, declared in column.paths.items()
-        if declared.protection
-        and (
-            protection := strictest(
-                [declared.protection, *whole, *(p for at, p in parts.items() if _overlap(at, path))]
-            )
-        )
-    }
+    whole, parts = _whole(column, state), _held_paths(column, state)
     if column.paths:
+        paths = {
+            path: protection
+            for path, declared in column.paths.items()
+            if declared.protection
+            and (
+                protection := strictest(
+                    [declared.protection, whole, *(p for at, p in parts.items() if _overlap(at, path))]
+                )
+            )
+        }
         return Shield(strictest(paths.values()), paths)
-    if column.protection:
-        return Shield(strictest([*whole, *parts.values()]))
-    return Shield(None if column.is_text else strictest([_ORDINARY, *whole]))
+    if not column.is_text:
+        return Shield(whole if column.protection else strictest([_ORDINARY, whole]))
+    if column.protection or (whole and whole.pii):  # A dropped `pii` leaves the mask on.
+        return Shield(strictest([whole, *parts.values()]))
+    return Shield(None)
 
 
-def _held_paths(column: Column, held: Mapping[str, Protection]) -> Iterator[tuple[str, Protection]]:
-    for key, protection in held.items():
+def declared_shield(column: Column, state: TableState) -> Shield:
+    """The shield once every lowering is approved. Not even an approver goes below the producer's word."""
+    return source_shield(column, TableState(told=state.word))
+
+
+def said_of(column: Column, word: Mapping[str, Protection]) -> Protection | None:
+    """The producer says whether a column is personal, and the contract says how it is masked."""
+    said = strictest(word.get(key) for key in sorted(column.header_keys))
+    return said.model_copy(update={"mask": column.mask}) if said and said.pii and column.mask else said
+
+
+def _whole(column: Column, state: TableState) -> Protection | None:
+    held = [state.held.get(key) for key in sorted(column.header_keys)]
+    # The producer's word tightens a decision, and never stands in for one.
+    decided = column.protection or column.paths or not column.is_text or any(p and p.pii for p in held)
+    return strictest([column.protection, said_of(column, state.told) if decided else None, *held])
+
+
+def _held_paths(column: Column, state: TableState) -> dict[str, Protection]:
+    paths: dict[str, Protection] = {}
+    for key, protection in state.held.items():
         name, slash, path = key.partition("/")
         if slash and name in column.header_keys:
-            yield path, protection
+            paths = raised(paths, {path: protection})
+    return paths
 
 
 def _overlap(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def declared_protections(column: Column | ModelColumn) -> dict[str, Protection]:
-    """The column's entries for `TableState.held`."""
+def to_hold(column: Column | ModelColumn, state: TableState) -> dict[str, Protection]:
+    """The column's entries for `TableState.held`. What one of its names is held to, they all are."""
     if isinstance(column, ModelColumn):
         return {header_key(column.name): column.protection} if column.protection else {}
-    parts = {"": column.protection, **{f"/{path}": declared.protection for path, declared in column.paths.items()}}
-    return {
-        key + part: protection for key in sorted(column.header_keys) for part, protection in parts.items() if protection
-    }
+    declared = {path: part.protection for path, part in column.paths.items() if part.protection}
+    paths = raised(_held_paths(column, state), declared)
+    parts = {"": _whole(column, state), **{f"/{path}": protection for path, protection in paths.items()}}
+    return {key + part: held for key in sorted(column.header_keys) for part, held in parts.items() if held}
 
 
 def inherited_shield(column: TableColumn, shields: Mapping[str, Mapping[str, Shield]]) -> Shield:

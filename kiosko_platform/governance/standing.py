@@ -1,18 +1,28 @@
 """Where each table stands: its review, its protection in force, what is pending, and whose its rows are."""
 
+import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, get_args
 
 from kiosko_platform.contracts.contract import Contract, Dimension
 from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.file_pattern import matches
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.project import Project
-from kiosko_platform.contracts.sql_lineage import folded
+from kiosko_platform.contracts.sql_parsing import folded
 from kiosko_platform.contracts.sql_scope import SHARED, Tenancy, tenancy
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.governance.ledger import Ledger, PolicyState, TableState, read_ledger
-from kiosko_platform.governance.shields import Shield, inherited_shield, model_shields, source_shield
+from kiosko_platform.governance.shields import (
+    Shield,
+    declared_shield,
+    inherited_shield,
+    model_shields,
+    raised,
+    source_shield,
+)
 from kiosko_platform.warehouse.store import Store
 
 Stage = Literal["draft", "reviewed", "approved"]
@@ -69,15 +79,7 @@ def _standings(project: Project, ledger: Ledger) -> Standings:
         else:
             tables[name] = _model(table, table.declared, state, tables, shields)
         shields[name] = tables[name].shields
-    declared = project.policy
-    pending = [
-        f"raw_pii for {name}" for name, role in declared.roles.items() if role.raw_pii and not policy.raw_pii[name]
-    ]
-    if set(declared.approvers) != set(policy.approvers):
-        pending.append(f"approvers: {', '.join(declared.approvers) or 'the owner of the data folder'}")
-    if policy.require_approval and not declared.require_approval:
-        pending.append("require_approval: false")
-    return Standings(tables, policy, pending)
+    return Standings(tables, policy, _policy_changes(policy, declared_policy(project)))
 
 
 def declared_policy(project: Project) -> PolicyState:
@@ -85,6 +87,7 @@ def declared_policy(project: Project) -> PolicyState:
     return PolicyState(
         version=digest(policy.model_dump_json()),
         raw_pii={name: role.raw_pii for name, role in policy.roles.items()},
+        rows={name: role.rows for name, role in policy.roles.items()},
         approvers=policy.approvers,
         require_approval=policy.require_approval,
     )
@@ -97,60 +100,107 @@ def policy_in_force(project: Project, ledger: Ledger) -> PolicyState:
     return PolicyState(
         version=declared.version,
         raw_pii=held.raw_pii | {name: raw and held.raw_pii.get(name, True) for name, raw in declared.raw_pii.items()},
+        rows=held.rows | {name: held.rows.get(name, {}) | rows for name, rows in declared.rows.items()},
         approvers=held.approvers,
         require_approval=held.require_approval or declared.require_approval,
     )
 
 
+def _policy_changes(in_force: PolicyState, declared: PolicyState) -> list[str]:
+    changes = [f"raw_pii for {name}" for name, raw in declared.raw_pii.items() if raw != in_force.raw_pii[name]]
+    for name, rows in declared.rows.items():
+        changes += [f"rows of every {limit} for {name}" for limit in in_force.rows[name] if limit not in rows]
+    if set(declared.approvers) != set(in_force.approvers):
+        changes.append(f"approvers: {', '.join(declared.approvers) or 'the owner of the data folder'}")
+    if declared.require_approval != in_force.require_approval:
+        changes.append("require_approval: false")
+    return changes
+
+
+def plain_table_name(name: str) -> str:
+    return name.lower().removeprefix("main.")
+
+
 def source_of(contract: Contract) -> str:
-    return contract.source.files or f"{contract.source.duckdb}:{contract.source.table}"
+    """`PATH#PART`, where the part is a workbook's sheet or a database's table."""
+    source = contract.source
+    part = plain_table_name(source.sheet or source.table or "")
+    return f"{posixpath.normpath(source.files or source.duckdb or '')}#{part}"
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether two sources may read the same rows."""
+    (path, _, part), (other_path, _, other_part) = one.rpartition("#"), other.rpartition("#")
+
+    def takes(pattern: str, example: str) -> bool:
+        return bool(matches(pattern, example.replace("{date}", "2000-01-01").replace("*", "")))
+
+    same_files = path == other_path or takes(path, other_path) or takes(other_path, path)
+    return same_files and (part == other_part or not (part and other_part))
 
 
 def state_of(table: Table, ledger: Ledger) -> TableState:
-    """A new dataset on the files of a known one starts with that one's protection."""
-    if state := ledger.tables.get(table.name):
+    """A dataset that starts to read what another has read takes on that one's protection."""
+    state = ledger.tables.get(table.name, TableState())
+    if not table.contract or (source := source_of(table.contract)) in state.sources:
         return state
-    twins = (state for state in ledger.tables.values() if table.contract and state.source == source_of(table.contract))
-    twin = next(twins, TableState())
-    return TableState(held=twin.held, scope=twin.scope)
+    held, told, scope = state.held, state.told, state.scope
+    for twin in ledger.tables.values():
+        if any(_overlap(source, theirs) for theirs in twin.sources):
+            held, told, scope = raised(held, twin.held), raised(told, twin.told), twin.scope | scope
+    return state.model_copy(update={"sources": [*state.sources, source], "held": held, "told": told, "scope": scope})
 
 
-def shape_of(contract: Contract) -> str:
+def shape_of(contract: Contract, held_scope: Mapping[Dimension, str] | None = None) -> str:
     """What a review or an approval covers beyond the columns' protection."""
     references = sorted((column.name, column.references) for column in contract.columns if column.references)
-    return digest(sorted(contract.scope.items()), contract.shared, references)
+    scope = {**contract.scope, **(held_scope or {})}
+    return digest(sorted(scope.items()), contract.shared and not scope, references)
+
+
+def limits_on(project: Project, dataset: str) -> list[Dimension]:
+    """What limits the rows of the roles that are granted the dataset, or a model of it."""
+    tables = {dataset, *(table.name for table in project.derived_from(dataset))}
+    return [limit for role in project.policy.roles.values() if tables.intersection(role.tables) for limit in role.rows]
 
 
 def left_to_review(project: Project, contract: Contract) -> list[str]:
-    left = [column.name for column in contract.columns if not source_shield(column, {}, None).protection]
-    tables = {contract.dataset, *(table.name for table in project.derived_from(contract.dataset))}
-    limited = any(role.rows and tables.intersection(role.tables) for role in project.policy.roles.values())
-    return left + [SCOPE] * (limited and not contract.scope and not contract.shared)
+    left = [column.name for column in contract.columns if not declared_shield(column, TableState()).protection]
+    return left if contract.scope or contract.shared or not limits_on(project, contract.dataset) else [*left, SCOPE]
 
 
 def _source(project: Project, contract: Contract, state: TableState, policy: PolicyState) -> Standing:
     shields, pending = {}, {}
     for column in contract.columns:
-        shields[column.name] = shield = source_shield(column, state.held, word := state.word.get(column.name))
-        if shield != (wanted := source_shield(column, {}, word)):
+        shields[column.name] = shield = source_shield(column, state)
+        if shield != (wanted := declared_shield(column, state)):
             pending[column.name] = f"{shield} -> {wanted}"
     scope = contract.scope | state.scope
     if scope != contract.scope:
-        pending[SCOPE] = f"{scope} -> {contract.scope or ('shared' if contract.shared else 'none')}"
-    rows: dict[Dimension, Tenancy] = dict.fromkeys(
-        get_args(Dimension), SHARED if contract.shared and not scope else None
-    )
+        pending[SCOPE] = f"{_scope_text(scope)} -> {'shared' if contract.shared else _scope_text(contract.scope)}"
+    everyones = SHARED if contract.shared and not scope else None
+    rows: dict[Dimension, Tenancy] = dict.fromkeys(get_args(Dimension), everyones)
     rows |= {dimension: frozenset([name]) for dimension, name in scope.items() if name in contract.by_name}
-    left, shape = left_to_review(project, contract), shape_of(contract)
-    closed = None
-    if contract.status == "draft" or (contract.status and not state.reviewed and left):
-        closed = "is a draft"
-    elif contract.status and state.reviewed not in (None, shape):
-        closed = "has a revised scope or references, which reopened its review"
-    stage: Stage = "draft" if closed or state.reopened else "approved" if state.approved == shape else "reviewed"
-    if not closed and policy.require_approval and state.approved != shape:
-        closed = "waits for approval"
+    left = left_to_review(project, contract)
+    stage, closed = _stage(contract, state, policy, left)
     return Standing(shields, pending, rows, closed and f"{contract.dataset} {closed}", stage, left)
+
+
+def _scope_text(scope: Mapping[Dimension, str]) -> str:
+    return ", ".join(f"{dimension}: {column}" for dimension, column in scope.items()) or "none"
+
+
+def _stage(contract: Contract, state: TableState, policy: PolicyState, left: list[str]) -> tuple[Stage, str | None]:
+    """The source's stage, and why it is served to nobody. While the old scope is in force, so is its review."""
+    declared, in_force = shape_of(contract), shape_of(contract, state.scope)
+    if contract.status == "draft" or (contract.status and not state.reviewed and left):
+        return "draft", "is a draft"
+    revised = contract.status and state.reviewed not in (None, declared)
+    if revised and state.reviewed != in_force:
+        return "draft", "has a revised scope or references, which reopened its review"
+    stage: Stage = "draft" if revised or state.reopened else "approved" if state.approved == declared else "reviewed"
+    waits = policy.require_approval and state.approved not in (declared, in_force)
+    return stage, "waits for approval" if waits else None
 
 
 def _model(

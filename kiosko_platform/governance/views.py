@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import lru_cache
 
+from kiosko_platform.contracts.contract import Dimension
 from kiosko_platform.contracts.policy import ControlName, Role
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.protection import Mask
@@ -52,11 +53,17 @@ class View:
 
 
 def plan_views(store: Store) -> dict[str, View]:
-    return _plan(store.project, standings(store), Conditions(), store.project.policy.schedule.today())
+    project, now = store.project, standings(store)
+    shields = [shield for standing in now.tables.values() for shield in standing.shields.values()]
+    masks = {part.mask for shield in shields for part in (shield.protection, *shield.paths.values()) if part}
+    unknown = frozenset(mask for mask in masks if mask and not mask_version(mask, project.root))
+    return _plan(project, now, Conditions(), project.policy.schedule.today(), unknown)
 
 
 @lru_cache(maxsize=4)
-def _plan(project: Project, now: Standings, conditions: Conditions, today: date) -> dict[str, View]:
+def _plan(
+    project: Project, now: Standings, conditions: Conditions, today: date, unknown_masks: frozenset[Mask]
+) -> dict[str, View]:
     views = {}
     for name, role in project.policy.roles.items():
         raw = now.policy.raw_pii[name]
@@ -67,10 +74,10 @@ def _plan(project: Project, now: Standings, conditions: Conditions, today: date)
             view.closed = (
                 refusal(project.policy, f"role:{name}", "query", f"serving/{view.name}", conditions)
                 or now.tables[table.name].closed
-                or _choose_rows(view, role, now.tables[table.name])
+                or _choose_rows(view, now.policy.rows[name], now.tables[table.name])
                 or (None if view.columns else "every granted column is withheld")
             )
-            if not view.closed and (finding := _finding(view, project, today)):
+            if not view.closed and (finding := _finding(view, project, today, unknown_masks)):
                 view.control, view.closed = finding
             views[view.name] = view
     return views
@@ -95,8 +102,8 @@ def _choose_columns(view: View, role: Role, standing: Standing, raw: bool) -> No
             view.columns[name] = Shown(paths=masks) if shield.paths else Shown(masks[""])
 
 
-def _choose_rows(view: View, role: Role, standing: Standing) -> str | None:
-    for dimension, values in role.rows.items():
+def _choose_rows(view: View, limits: dict[Dimension, tuple[str, ...]], standing: Standing) -> str | None:
+    for dimension, values in limits.items():
         columns = standing.tenancy[dimension]
         if columns is None:
             return f"the role is limited by {dimension}, and {view.table.name} is neither scoped by it nor shared"
@@ -109,17 +116,30 @@ def untraced_columns(table: Table) -> list[str]:
     return [name for name, column in table.columns.items() if not column.sources]
 
 
-def _finding(view: View, project: Project, today: date) -> tuple[ControlName, str] | None:
+def _finding(
+    view: View, project: Project, today: date, unknown_masks: frozenset[Mask]
+) -> tuple[ControlName, str] | None:
     table, excepts = view.table, project.policy.excepts
     if not table.declared.owner and not excepts("table_has_owner", table.name, today):
         return "table_has_owner", f"{table.name} has no owner"
     if (untraced := untraced_columns(table)) and not excepts("column_has_lineage", table.name, today):
         return "column_has_lineage", f"{table.name}.{untraced[0]} comes from no table"
     for name, shown in view.columns.items():
-        if unknown := [mask for mask in shown.masks if not mask_version(mask, project.root)]:
+        if unknown := [mask for mask in shown.masks if mask in unknown_masks]:
             return "no_direct_identifiers", f"the mask {unknown[0]} of {name} isn't registered in extensions.py"
-        raw_paths = [path.rpartition(".")[2] for path, mask in shown.paths.items() if not mask]
-        named = any(is_denied_name(part, "string") for part in raw_paths)
-        if view.scanned and (named or (shown == Shown() and is_denied_name(name, table.columns[name].type))):
-            return "no_direct_identifiers", f"{name} is named like an identifier, and isn't masked: mark it pii"
+        if view.scanned and (denied := _denied_name(project, table, name, shown)):
+            return "no_direct_identifiers", f"{denied} is named like an identifier, and isn't masked: mark it pii"
     return None
+
+
+def _denied_name(project: Project, table: Table, name: str, shown: Shown) -> str | None:
+    """The name, of the column, a raw path of it, or one that it is a copy of, that says it holds identifiers."""
+    column = table.columns[name]
+    if shown != Shown():
+        raw = (path for path, mask in shown.paths.items() if not mask)
+        return next((f"{name}.{path}" for path in raw if is_denied_name(path.rpartition(".")[2], "string")), None)
+    if is_denied_name(name, column.type):
+        return name
+    originals = column.sources if column.copied and not table.contract else ()
+    found = (_denied_name(project, project.tables[ref.table], ref.column, shown) for ref in originals)
+    return next(filter(None, found), None)

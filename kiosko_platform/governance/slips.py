@@ -1,0 +1,57 @@
+"""Approval by someone who can't open the owner-only data folder: a file whose owner the system vouches for."""
+
+import os
+import stat
+import uuid
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from kiosko_platform.contracts.project import Project
+from kiosko_platform.errors import DeniedError, KioskoError
+from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.governance.review import Approval, approve
+from kiosko_platform.warehouse.access import account_name
+from kiosko_platform.warehouse.audit import AuditLog
+from kiosko_platform.warehouse.store import Store
+
+
+class _Slip(Fact):
+    id: uuid.UUID
+    project: Path
+    version: str
+    approval: Approval
+
+
+def write_slip(project: Project, approval: Approval, path: Path) -> None:
+    slip = _Slip(id=uuid.uuid4(), project=project.root, version=project.version, approval=approval)
+    with path.open("x", encoding="utf-8") as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.write(slip.model_dump_json(indent=2) + "\n")
+
+
+def redeem_slip(store: Store, path: Path) -> list[str]:
+    """Approve as the file's owner, once, and only while `contracts/` says what it said when the slip was written."""
+    with path.open("rb") as file:
+        status, content = os.fstat(file.fileno()), file.read(1 << 20)
+    try:
+        slip, approver = _Slip.model_validate_json(content), account_name(status.st_uid)
+    except ValidationError:
+        raise KioskoError(f"{path} is no approval. Write one with: kiosko source approve ... --out FILE") from None
+    with store.disk.lock("ledger"):
+        facts, resource = {"slip": str(slip.id), "approver": approver}, slip.approval.resource
+        if why := _flaw(store, slip, status.st_mode):
+            store.audit("approval_slip", resource, "approvers", "denied", **facts)
+            raise DeniedError(f"{path} is refused, as {why}. Ask the approver for a new one.")
+        approved = approve(store, slip.approval, approver)
+        store.audit("approval_slip", resource, "approvers", **facts)
+        return approved
+
+
+def _flaw(store: Store, slip: _Slip, mode: int) -> str | None:
+    if not stat.S_ISREG(mode) or mode & 0o022:
+        return "others than its owner can write to it"
+    if (slip.project, slip.version) != (store.project.root, store.project.version):
+        return "it is for another project, or the contracts have changed since"
+    events = (event for event, _ in AuditLog(store.disk).events() if event["outcome"] == "success")
+    return "it has been used" if any(event["detail"].get("slip") == str(slip.id) for event in events) else None
