@@ -50,6 +50,9 @@ def read_yaml(path: Path, label: str) -> YamlFile:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Indent with spaces, close every bracket, and put quotes around text that holds : # { } * or %."
+        for char, name in (("\t", "a tab"), ("\u00a0", "a non-breaking space")):
+            if any(char.encode() in text for text in content.splitlines()[max(line - 2, 0) : line]):
+                fix = f"There is {name} here or just above: type plain spaces."
         if "nesting depth" in str(error.problem):  # The parser looks ahead, and may meet its own limit first.
             raise ContractError([f"{label}:{line}: {_TOO_DEEP}"]) from None
         raise ContractError([f"{label}:{line}: not valid YAML ({error.problem}). {fix}"]) from None

@@ -107,6 +107,8 @@ def time_advice(text: pl.Expr, column: Column, timezone: str) -> pl.Expr:
         .then(pl.lit("can be read two ways: set the column's format"))
         .when(text.str.contains(r":[0-9]{2}[.,][0-9]{7}"))
         .then(pl.lit("is finer than a microsecond: to drop the rest, set the column's format, with %.f"))
+        .when(text.str.contains(r"^[2-6][0-9]{4}(?:[.,][0-9]+)?$"))
+        .then(pl.lit("looks like a spreadsheet's day number: format those cells as dates before saving"))
         .when(local.is_not_null() & _localized(local, timezone).is_null())
         .then(pl.lit(f"is skipped or repeated by a clock change in source.timezone {timezone}: add its offset"))
     )

@@ -17,6 +17,8 @@ from kiosko_platform.gate.times import quick_times, read_times, time_advice
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
 _TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
+_FULL_WIDTH = {chr(ord(char) + 0xFEE0): char for char in "0123456789+-.,:/"}
+_STANDS_FOR_MISSING = r"(?i)^(?:#?n/?a|n\.a\.|null|none|nil|\\N|-+|\?)$"
 
 
 def text_of(name: str) -> str:
@@ -58,7 +60,8 @@ def type_reason(column: Column, source: Source) -> pl.Expr:
         plain = pl.coalesce(number_advice(text, column, source.decimal_mark), plain)
     elif column.type in TIMES:
         plain = pl.coalesce(time_advice(text, column, source.timezone), plain)
-    return pl.lit(f"{column.name} ") + plain
+    missing = pl.lit("has a word for missing: list it under source.null_values")
+    return pl.lit(f"{column.name} ") + pl.when(text.str.contains(_STANDS_FOR_MISSING)).then(missing).otherwise(plain)
 
 
 def _composed(text: pl.DataFrame) -> pl.DataFrame:
@@ -87,10 +90,12 @@ def _completed(values: pl.Series, text: pl.Series, column: Column, source: Sourc
     if values.null_count() == text.null_count() or column.type == "boolean":
         return values
     unusual = text.filter(values.is_null()).drop_nulls().unique()
+    # East Asian keyboards type digits and signs at full width.
+    narrow = unusual.str.replace_many(_FULL_WIDTH)
     if column.type in NUMBERS:
-        read = read_numbers(unusual, column, source.decimal_mark)
+        read = read_numbers(narrow, column, source.decimal_mark)
     elif column.type in TIMES:
-        read = read_times(unusual, column, source.timezone)
+        read = read_times(narrow, column, source.timezone)
     else:
         read = pl.Series([cell if _is_json(cell) else None for cell in unusual], dtype=pl.String)
     if read.null_count() < len(read):

@@ -48,7 +48,7 @@ def test_every_mistake_is_reported_at_once_with_its_line_and_fix(loaded):
     [
         ("", '"dataset" is required'),
         ("- a\n", "must be keys with values"),
-        (HEAD + "\t- {name: id}\n", "c.yaml:4: not valid YAML"),
+        (HEAD + "\t- {name: id}\n", "There is a tab here"),
         (HEAD + "  - id\n", "c.yaml:4: schema must be keys with values"),
         (HEAD + "  - {name: id, type: string, pattern: '('}\n", "not a valid regular expression"),
         (HEAD + "  - {name: id, type: string, minimum: 0}\n", "doesn't apply to type string"),

@@ -22,6 +22,7 @@ MOMENT = "2026-08-15 22:05:00+00:00"
         "+1234.500",
         "1.2345e3",
         "01234.5",
+        "１２３４．５",
     ],
 )
 def test_a_number_with_one_reading_is_read(text):
@@ -154,6 +155,11 @@ def test_the_quick_and_the_thorough_reading_agree():
 
 def test_a_time_column_may_begin_with_many_missing_values():
     assert read("date", *[""] * 30, "2026-08-03")[-2:] == ["None", "2026-08-03"]
+
+
+def test_the_reason_names_what_would_make_a_value_readable():
+    assert "null_values" in read("integer", "N/A")[0]
+    assert "day number" in read("date", "46249")[0]
 
 
 def test_null_values_are_missing_and_others_are_text():
