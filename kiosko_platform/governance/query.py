@@ -10,7 +10,7 @@ from sqlglot.errors import SqlglotError
 
 from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, quarantine_name, raw_name
 from kiosko_platform.errors import DeniedError, KioskoError, suggest
-from kiosko_platform.governance.role_folders import intruders, report_intruders
+from kiosko_platform.governance.role_folders import intruders, report_intruders, vanished
 from kiosko_platform.governance.serving import role_queries
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.access import Conditions, current_account, refusal
@@ -41,6 +41,8 @@ def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelat
         )
     if not store.path("serving", role).exists():
         raise KioskoError(f"Nothing is served to {role} yet. Publish it with: kiosko run")
+    if gone := [file for file in vanished(store, role) if file.partition("/")[0] in tables]:
+        raise KioskoError(f"data/{resource}/{gone[0]} is gone, so rows would be missing. Make it again: kiosko run")
     queries = role_queries(store, role)
     for view in (plan_views(store)[f"{role}/{table}"] for table in tables if table not in queries):
         deny(

@@ -83,6 +83,13 @@ def intruders(store: Store, role: str, thorough: bool = False) -> list[str]:
     return sorted(found)
 
 
+def vanished(store: Store, role: str) -> list[str]:
+    """The files that the publisher wrote and that aren't there."""
+    with store.disk.lock(f"serving/{role}"):
+        written = [file for file, entry in served(store, role).items() if not entry.blocked]
+        return [file for file in written if not store.path("serving", role, file).exists()]
+
+
 def report_intruders(store: Store, role: str, files: list[str]) -> None:
     summary = f"{len(files)} of the files in data/serving/{role} were not written by the publisher"
     store.audit("write", f"serving/{role}", "publisher_only", "denied", files=len(files))

@@ -61,8 +61,12 @@ class Finder:
         self.contract, self.key = contract, key
         self.tokens: dict[str, list[str]] = {}
         for stone in stones:
-            if name := contract.by_header.get(stone.column):
-                self.tokens.setdefault(name, []).append(stone.token)
+            if not (name := contract.by_header.get(stone.column)):
+                raise KioskoError(
+                    f"Someone was erased from {contract.dataset} by the column {stone.column}, and without it they "
+                    "could come back. List it under the aliases of its new name, or keep it with optional: true."
+                )
+            self.tokens.setdefault(name, []).append(stone.token)
 
     def token(self, value: pl.Expr) -> pl.Expr:
         text = value.cast(pl.String)

@@ -66,6 +66,7 @@ def test_an_extension_is_loaded_stored_listed_traced_and_erased(people):
     assert people.table("crm/again").height == 2
 
 
+@pytest.mark.slow
 def test_a_merged_asset_is_stored_and_stays_in_the_catalog_and_the_lineage(people):
     lineage = dg.TableColumnLineage({"n": [dg.TableColumnDep(dg.AssetKey("people"), "email")]})
 

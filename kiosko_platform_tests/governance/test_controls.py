@@ -87,6 +87,7 @@ def test_an_exception_serves_the_view_and_an_expired_one_counts_for_nothing(shop
     assert shop.files_holding("shop@example.org", "serving/analyst") == []
 
 
+@pytest.mark.slow
 def test_a_table_that_loses_its_owner_leaves_the_catalog_and_the_views(sample):
     sample.edit("contracts/models/daily_sales.yaml", "owner: data-engineering@kiosko\n", "")
     sample.run(status=1)

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 
+import duckdb
 import openpyxl
 import polars as pl
 import pytest
@@ -239,6 +240,7 @@ def test_a_legal_hold_stops_an_erasure_on_record(shop):
     assert ids(shop) == ["A1", "B2", "Z9"]
 
 
+@pytest.mark.slow
 def test_the_next_run_finishes_an_erasure_that_was_cut_short(shop, monkeypatch):
     people(shop, text())
     with monkeypatch.context() as patch:
@@ -246,6 +248,38 @@ def test_the_next_run_finishes_an_erasure_that_was_cut_short(shop, monkeypatch):
         shop.kiosko("forget", "people", "id=Z9", "--reason", "Asked", "--apply", status=2)
     shop.run()
     assert shop.files_holding(ZOE) == []
+
+
+def test_a_source_database_is_named_and_the_person_stays_out_of_later_readings(shop):
+    shop.declare("people", dataset="people", owner="o", source={"duckdb": "crm.duckdb", "table": "t"}, schema=SCHEMA)
+    for statement in (f"create table t as select 'Z9' id, '{ZOE}' email, 1 age", "insert into t values ('A1', 'a', 2)"):
+        with duckdb.connect(shop.root / "crm.duckdb") as connection:
+            connection.execute(statement)
+        shop.settle()
+        if "create" in statement:
+            assert [place["place"] for place in forget(shop, status=1)["left"]] == ["crm.duckdb"]
+    assert (ids(shop), shop.files_holding(ZOE)) == (["A1"], [])
+
+
+def test_renaming_the_column_does_not_bring_the_person_back(shop):
+    people(shop, text())
+    forget(shop)
+    shop.edit("contracts/models/mailing.yaml", "(email", "(contact")
+    shop.contract("people", [SCHEMA[0], SCHEMA[1] | {"name": "contact"}, SCHEMA[2]])
+    shop.deliver("people.csv", text().replace("email", "contact"))
+    with pytest.raises(erasure.KioskoError, match="aliases of its new name"):
+        shop.settle()
+    shop.contract("people", [SCHEMA[0], SCHEMA[1] | {"name": "contact", "aliases": ["email"]}, SCHEMA[2]])
+    shop.settle()
+    assert ids(shop) == ["A1", "B2"]
+
+
+def test_an_unreadable_file_that_is_sent_later_leaves_no_copy(shop):
+    people(shop, text())
+    forget(shop)
+    shop.deliver("people.csv", f"id,mail\nZ9,{ZOE}\n")
+    assert shop.settle().trouble == "unreadable"
+    assert (ids(shop), shop.files_holding(ZOE)) == (["A1", "B2"], ["landing/people.csv"])
 
 
 def test_a_lost_erasure_key_stops_the_delivery(shop):

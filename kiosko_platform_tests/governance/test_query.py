@@ -68,6 +68,12 @@ def test_a_mistake_is_status_2_and_its_text_is_not_logged(sample):
     assert sample.files_holding("MARKED") == []
 
 
+def test_a_table_with_a_day_gone_gives_no_answer_rather_than_a_wrong_one(sample):
+    (sample.data / "serving/analyst/fact_orders/2026-08-14.parquet").unlink()
+    assert "2026-08-14.parquet is gone" in query(sample, "select count(*) from fact_orders", status=2).stderr
+    assert len(sample.query("analyst", "from customers")) == 6
+
+
 def test_a_pivot_is_a_query(sample):
     sql = "pivot (select category from dim_product) on category using count(*)"
     assert sum(sample.query("analyst", sql)[0].values()) == 4

@@ -65,6 +65,7 @@ def test_apply_removes_a_day_from_everywhere_and_it_is_not_missed(visits):
     assert visits.run("--day", OLD) == {}
 
 
+@pytest.mark.slow
 def test_a_run_reports_by_default_and_deletes_only_where_the_contract_asks(visits):
     assert "retention" in visits.kiosko("run", status=1).output
     assert visits.table("visits").height == 2

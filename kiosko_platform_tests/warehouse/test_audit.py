@@ -87,6 +87,7 @@ def test_appending_does_not_read_earlier_entries(shop, log):
     assert AuditLog(shop.store.disk).problem() == (6, None)
 
 
+@pytest.mark.slow
 def test_the_log_covers_each_kind_of_action_under_the_real_account(sample, monkeypatch):
     for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER"):
         monkeypatch.setenv(name, "someone-else")
