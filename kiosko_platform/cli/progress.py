@@ -1,5 +1,9 @@
 """Runs started from the command line: a progress bar, and the alerts at the end."""
 
+import errno
+import os
+import shutil
+import sqlite3
 import sys
 import uuid
 from collections.abc import Iterator
@@ -12,6 +16,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from kiosko_platform.cli.printing import say
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import plural
 from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.operations.catching_up import Outcome, Request, Run, catch_up
@@ -33,8 +38,21 @@ def run_with_progress(store: Store, request: Request) -> Outcome:
 
         try:
             return catch_up(store, request, lambda *call: start()(*call), _tracked)
+        except Exception as error:
+            if isinstance(cause := getattr(error, "orig", error), sqlite3.Error):  # SQLAlchemy wraps it.
+                raise _history_error(store, cause) from None
+            raise
         finally:
             _send_alerts(store)
+
+
+def _history_error(store: Store, error: sqlite3.Error) -> KioskoError:
+    full = error.sqlite_errorname == "SQLITE_FULL" or shutil.disk_usage(store.disk.data).free < 1 << 20
+    cause = os.strerror(errno.ENOSPC) if full else error.sqlite_errorname
+    return KioskoError(
+        f"{cause}: Dagster can't store its run history. Nothing was lost: see that data/dagster, or DAGSTER_HOME, "
+        "is sound, writable and has room, and run again."
+    )
 
 
 def _send_alerts(store: Store) -> None:

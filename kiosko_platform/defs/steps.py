@@ -28,7 +28,7 @@ class RefusedError(KioskoError):
 def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, **options: Any) -> dg.AssetsDefinition:
     """An asset whose body is given the store and its day, and returns its results. The last may be a `RefusedError`."""
 
-    @dg.multi_asset(specs=[spec], name=f"make_{spec.key.to_python_identifier()}", **options)
+    @dg.multi_asset(specs=[spec], name=f"make_{spec.key.to_python_identifier()}", can_subset=True, **options)
     def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
         day = _day_of(context) if spec.partitions_def else None
         for result in guarded(context, root, identity, day, lambda store: body(context, store, day)):
@@ -36,7 +36,8 @@ def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, *
                 raise dg.Failure(str(result), allow_retries=False)
             yield result
 
-    return compute
+    # Only a step that is declared divisible may leave a check without a result. But the gate runs whole or not at all.
+    return dg.AssetsDefinition(**compute.get_attributes_dict() | {"can_subset": False})
 
 
 def _day_of(context: Context) -> date:
@@ -51,7 +52,8 @@ def _table_of(store: Store, asset: str) -> str:
 
 def guarded(context: Context, root: Path, identity: Identity, day: date | None, work: Callable[[Store], Any]) -> Any:
     """Dagster stores an error's whole chain, and libraries quote values in theirs. So only a safe message is raised."""
-    tags, name = context.run.tags, context.asset_key.to_user_string()
+    (asset,) = context.selected_asset_keys or {check.asset_key for check in context.selected_asset_check_keys}
+    tags, name = context.run.tags, asset.to_user_string()
     key, store = step_key(name, day), None
     try:
         store = open_store(root, identity, context.run.run_id, tags.get(BACKFILL_TAG) or tags.get(BATCH_TAG))

@@ -32,6 +32,8 @@ from kiosko_platform.warehouse.days import record_of
 from kiosko_platform.warehouse.intake import raw_path
 from kiosko_platform.warehouse.store import Store, part_name
 
+_WHERE = "__where"
+
 
 def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
     contract = store.project.contract(dataset)
@@ -107,7 +109,7 @@ def submit(store: Store, dataset: str, path: Path, reason: str) -> dict[date | N
     by_day: dict[date | None, dict[str, dict[str, Any]]] = {}
     for row in _sheet_rows(contract, path):
         at, identity = f"{path.name}:{row[LINE]}", (row[ROW_ID] or "").strip()
-        row |= {"at": at, ACTION: (row[ACTION] or "").strip().lower()}
+        row |= {_WHERE: at, ACTION: (row[ACTION] or "").strip().lower()}
         if row[FAULT]:
             problems.append(f"{at}: {row[FAULT]}. Repair the row.")
         elif (day := day_in_row_id(identity)) is False or identity in by_day.get(day, {}):
@@ -163,17 +165,17 @@ def _new_corrections(
             if untouched or ((was := stored.get(identity)) and (was.action, was.values) == (action, values)):
                 continue
             if identity not in held:
-                problems.append(f"{row['at']}: this row is no longer quarantined. Export again.")
+                problems.append(f"{row[_WHERE]}: this row is no longer quarantined. Export again.")
             elif action == "waive" and "accuracy" not in held[identity][FAILED_CHECKS]:
                 problems.append(
-                    f"{row['at']}: only accuracy can be waived, and this row doesn't fail it. Correct or discard it."
+                    f"{row[_WHERE]}: only accuracy can be waived, and this row doesn't fail it. Correct or discard it."
                 )
             else:
                 origin = {"file": file.name, "sha256": file.sha256, "line": line, "place": place}
                 by = {"who": current_account(), "time": datetime.now(UTC), "reason": reason}
                 new.append(Correction.model_validate({**origin, "action": action, "values": values, **by}))
     problems += [
-        f"{row['at']}: its file was sent anew since the export, or is another dataset's. Export again."
+        f"{row[_WHERE]}: its file was sent anew since the export, or is another dataset's. Export again."
         for row in rows.values()
     ]
     return new

@@ -54,7 +54,7 @@ def update_incidents(store: Store, change: Callable[[Incidents], Incidents]) -> 
 
 
 def report(store: Store, key: str, incident: Incident | None, lasting: bool = True) -> None:
-    """Say what is wrong under this key now, or that nothing is. Saying the same again alerts nobody."""
+    """Say what is wrong under this key now, or that nothing is. Saying the same or less again alerts nobody."""
     if incident is None and key not in incidents(store).open:
         return
 
@@ -62,7 +62,7 @@ def report(store: Store, key: str, incident: Incident | None, lasting: bool = Tr
         was, alerts = before.open.get(key), []
         if was and (not incident or incident.kind != was.kind):
             alerts.append(_raise(store, "cleared", was))
-        if incident and (not was or incident.kind != was.kind):
+        if incident and (not was or incident.kind != was.kind or incident.checks.keys() - was.checks.keys()):
             alerts.append(_raise(store, "opened" if lasting else "noticed", incident))
         others = {name: each for name, each in before.open.items() if name != key}
         return Incidents(

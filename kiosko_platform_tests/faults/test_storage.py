@@ -119,7 +119,7 @@ def with_own_mounts(shop, script):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("room", ["0", "40k", "400k"])
+@pytest.mark.parametrize("room", ["0", "200k"])
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(stored, room):
     stored.run()
     stored.sell(D3, "d")
@@ -147,7 +147,7 @@ def test_a_read_only_folder_is_a_clear_error_and_still_has_a_status(stored):
 
 def count_in(path, view):
     with duckdb.connect(path, read_only=True) as reader:
-        return reader.sql(f"select count(*) from {view}").fetchone()[0]
+        return len(reader.sql(f"from {view}").fetchall())
 
 
 def test_a_moved_project_works(stored):

@@ -39,6 +39,13 @@ def test_an_incident_alerts_once_when_it_opens_and_once_when_it_clears(till, inb
     assert inbox.titles == [f"failed checks in sales {D1}", f"Cleared: failed checks in sales {D1}"]
 
 
+def test_an_open_incident_alerts_again_only_when_it_gets_worse(till):
+    for rows, alerts in [(["a,pie,1", "b,tea,9"], 1), (["a,pie,1"], 1), (["a,pie,1", "c", "c"], 2)]:
+        till.sell(D1, *rows)
+        till.settle()
+        assert till.alerts() == [("opened", "failed checks", D1)] * alerts
+
+
 def test_a_backfill_with_many_incidents_sends_one_summary(till, inbox):
     till.run("--from", D1, "--to", "2026-03-07", status=1)
     assert inbox.titles == ["6 incidents opened"]

@@ -18,7 +18,7 @@ BAD_DAY, GOOD_DAY = "2026-08-14", "2026-08-15"
 
 def assert_sample_days(shop, verdicts):
     bad, good = ({v["day"]: v for v in verdicts}[day] for day in (BAD_DAY, GOOD_DAY))
-    named = [check["detail"].rpartition(": ")[2] for check in bad["checks"] if check["status"] == "FAIL"]
+    named = [check["detail"].split("; ")[0].rpartition(": ")[2] for check in bad["checks"] if check["status"] == "FAIL"]
     assert named == ["ORD-9503", "ORD-9502", "ORD-9507", "ORD-9508", "ORD-9509", "47.58h of 24h SLA"]
     assert (bad["rows"], bad["accepted"], bad["quarantined"], bad["checks"][6]["status"]) == (12, 6, 6, "PASS")
     assert [check["status"] for check in good["checks"]] == ["PASS"] * 7
@@ -44,16 +44,21 @@ def state(folder):
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()}
 
 
+def tables(till):
+    folders = ("warehouse/judged", "warehouse/tables/sales", "warehouse/tables/takings", "serving", "alerts")
+    return [state(till.data / folder) for folder in folders]
+
+
 def test_a_second_run_changes_no_file_and_running_a_day_again_no_table(till):
     till.model("takings", "select * from sales", daily=True)
     till.sell(D1, "a", "b,pie,1", "c", "c")
     till.sell(D2, "a", "d")
     till.run()
-    before, tables = state(till.data), [state(till.data / name) for name in ("warehouse", "serving", "alerts")]
+    before, published = state(till.data), tables(till)
     assert till.run() == {}
     assert state(till.data) == before
     till.run("--from", D1, "--to", D2)
-    assert [state(till.data / name) for name in ("warehouse", "serving", "alerts")] == tables
+    assert tables(till) == published
 
 
 def test_missing_days_and_stray_files_are_reported_and_fail_nothing(till):

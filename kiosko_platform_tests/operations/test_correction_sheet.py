@@ -86,7 +86,7 @@ def test_no_cell_is_a_formula_and_every_value_survives(till, name):
     assert submit(till, sheet) == 0
     if name == "fix.csv":
         assert not [row["note"] for row in read(sheet) if row["note"][0] in "=@+-"]
-        edit(sheet, dict.fromkeys(range(99), {"_action": "waive"}))
+        edit(sheet, {line: {"_action": "waive"} for line in range(99)})
     else:
         book = load_workbook(sheet)
         assert not [cell for row in book.active for cell in row if cell.data_type == "f"]

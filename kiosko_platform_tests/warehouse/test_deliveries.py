@@ -108,7 +108,7 @@ def test_a_copy_under_another_day_s_name_is_never_published(till, key):
     till.terms(key=key)
     copy(till, till.sell(D1, "a", "b"), f"sales_{D2}.csv", f"{D2}T01:00:00")
     till.settle()
-    assert till.held() == dict.fromkeys("ab", [f"the same file was published on {D1}"])
+    assert till.held() == {key: [f"the same file was published on {D1}"] for key in "ab"}
     till.sell(D1, "a", "b", "c")
     till.settle(D1, D2)
     assert till.ids() == ["a", "b", "c"]

@@ -30,6 +30,14 @@ def test_on_violation_decides_what_is_published_and_always_alerts(till, mode, st
     assert till.alerts() == [("opened", "failed checks", D1)]
 
 
+def test_a_key_may_be_called_day(shop):
+    schema = [{"name": "day", "type": "date"}, {"name": "high", "type": "integer"}]
+    shop.contract("tides", schema, "{date}.csv", primary_key=["day", "high"])
+    shop.deliver(f"{D1}.csv", f"day,high\n{D1},1\n")
+    shop.deliver(f"{D2}.csv", f"day,high\n{D1},1\n{D2},1\n")
+    assert (shop.settle().verdict.quarantined, shop.table("tides").height) == (1, 2)
+
+
 def test_a_mostly_bad_delivery_is_rejected_until_a_new_reference_makes_it_good(till):
     till.terms(sla={"max_quarantined_share": 0.5})
     till.sell(D1, "a", "b,pie,1")
