@@ -44,7 +44,7 @@ def redeem_slip(store: Store, path: Path) -> list[str]:
             store.audit("approval_slip", resource, "approvers", "denied", **facts)
             raise DeniedError(f"{path} is refused, as {why}. Ask the approver for a new one.")
         approved = approve(store, slip.approval, approver)
-        store.audit("approval_slip", resource, "approvers", **facts)
+        store.audit("approval_slip", resource, "approvers", "success", **facts)
         return approved
 
 
