@@ -184,3 +184,16 @@ def test_two_hundred_tables_and_years_of_days_are_drawn_a_little_at_a_time(page,
     expect(page.locator(".graph .chosen")).to_be_in_viewport()
     assert lit(page, "source") == {"model_7.c19", "source_7.c19", "raw_source_7.c19"}
     assert lit(page, "user") == {"model_107.c19", "reader/model_57.c19", "reader/model_107.c19"}
+
+
+def test_a_python_asset_is_listed_and_inherits_its_protection(page, sample, visit):
+    (sample.root / "extensions.py").write_text(
+        "import dagster as dg\n"
+        "lineage = dg.TableColumnLineage({'contact': [dg.TableColumnDep(dg.AssetKey('customers'), 'customer_email')]})\n"
+        "@dg.asset(deps=['customers'], owners=['team:crm'], metadata={'dagster/column_lineage': lineage})\n"
+        "def mailing(): pass\n"
+    )
+    main = visit("tables?table=mailing", build_page(sample))
+    expect(row(main, "contact")).to_contain_text("Personal")
+    main.get_by_role("link", name="customers.customer_email").click()
+    expect(page.locator(".graph .user[title='mailing.contact']")).to_be_visible()

@@ -106,7 +106,9 @@ def test_a_day_is_materialized_from_the_ui(page, visit, ui, project):
     visit("/locations/kiosko/asset-groups/orders")
     page.get_by_role("button", name="Materialize all").click()
     dialog = page.get_by_role("dialog")
-    dialog.get_by_role("button", name="Show all partitions").click()
+    expect(dialog.get_by_role("textbox")).to_be_visible()
+    if (older := dialog.get_by_role("button", name="Show all partitions")).count():
+        older.click()
     dialog.get_by_role("textbox").fill("2026-08-14")
     page.keyboard.press("Enter")
     with page.expect_response(lambda response: "LaunchPipelineExecution" in response.url) as launch:

@@ -3,9 +3,14 @@
 function accessSection({ role: name, show }) {
   const chosen = catalog.roles.find((role) => role.name === name);
   const roles = chosen ? [chosen] : catalog.roles;
-  const wanted = (column) => show === "all" || (show === "personal" ? column.pii : roles.some((r) => column.roles.has(r.name)));
+  const wanted = (column) =>
+    show === "all" || (show === "personal" ? column.pii : roles.some((r) => column.roles.has(r.name)));
   const roleChoices = [["", "All roles"], ...catalog.roles.map((role) => [role.name, role.name])];
-  const columnChoices = [["", "Those served"], ["personal", "Personal only"], ["all", "All"]];
+  const columnChoices = [
+    ["", "Those served"],
+    ["personal", "Personal only"],
+    ["all", "All"],
+  ];
   const filters = el(
     "div.toolbar",
     picker("Role", roleChoices, name, (role) => address("access", { role, show })),
@@ -45,7 +50,11 @@ function accessGrid(columns, roles, label) {
 
 function closedViews(table, role) {
   const closed = catalog.closed.filter(
-    (view) => tableNamed(view.table) && view.table === (table?.name ?? view.table) && view.role === (role?.name ?? view.role),
+    (view) =>
+      tableNamed(view.table) && view.table === (table?.name ?? view.table) && view.role === (role?.name ?? view.role),
   );
-  return notice("Granted, but not served", closed.map((view) => `${view.table} to ${view.role}: ${view.why}.`));
+  return notice(
+    "Granted, but not served",
+    closed.map((view) => `${view.table} to ${view.role}: ${view.why}.`),
+  );
 }

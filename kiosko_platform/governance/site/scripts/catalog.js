@@ -24,7 +24,9 @@ for (const asset of assets.values()) {
 
 for (const asset of assets.values()) {
   for (const column of asset.columns) connect(column.sources, column);
-  const inputs = new Set([...asset.columns.flatMap((column) => column.sources), ...asset.filters].map(([name]) => name));
+  const inputs = new Set(
+    [...asset.columns.flatMap((column) => column.sources), ...asset.filters].map(([name]) => name),
+  );
   inputs.delete(asset.name);
   connect([...asset.filters, ...[...inputs].map((name) => [name, "*"])], asset.rows);
 }

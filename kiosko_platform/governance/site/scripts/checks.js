@@ -51,7 +51,10 @@ function strip(table) {
 
 function datasetChecks(table, asked) {
   const { first, days } = table.history;
-  const about = el("span.actions", el("a.button", { href: address("tables", { table: table.name }) }, "About the table"));
+  const about = el(
+    "span.actions",
+    el("a.button", { href: address("tables", { table: table.name }) }, "About the table"),
+  );
   const top = [el("a.back", { href: "#checks" }, "← All datasets"), heading(`Checks of ${table.name}`, null, about)];
   if (!days.some(Boolean)) return [top, panel(null, el("p.empty", "Nothing has been delivered yet."))];
   if (!first) return [top, dayPanel(null, delivery(table, 0))];
@@ -110,7 +113,11 @@ function dayPanel(day, found) {
   const title = el("div.title", el("h2", day ? longDate(day) : "The latest snapshot"), found && badge(found.state));
   const summary = el("p", found ? DAY_STATES[found.state] : "No file was due, and none came.");
   if (!found?.statuses) return el("section.panel.verdict", title, summary);
-  const counts = [["Rows read", found.rows], ["Accepted", found.accepted], ["Held", found.held]];
+  const counts = [
+    ["Rows read", found.rows],
+    ["Accepted", found.accepted],
+    ["Held", found.held],
+  ];
   if (found.discarded) counts.push(["Discarded", found.discarded]);
   const results = catalog.checks.map((check, n) => {
     const status = { P: "PASS", F: "FAIL", S: "SKIP" }[found.statuses[n]];
@@ -118,7 +125,10 @@ function dayPanel(day, found) {
     const lines = reasons.length ? reasons.map((line) => el("span", line)) : el("small", CHECK_QUESTIONS[check]);
     return el("li", el("div", el("strong", capital(check)), lines), badge(status));
   });
-  const figures = el("div.counts", counts.map(([label, count]) => figure(label, number(count))));
+  const figures = el(
+    "div.counts",
+    counts.map(([label, count]) => figure(label, number(count))),
+  );
   return el("section.panel.verdict", title, summary, figures, el("ul", results));
 }
 

@@ -10,15 +10,24 @@ function controlPanel(control) {
   const statuses = ["FAIL", "EXCEPTED", "PASS"].filter((status) => having(status).length);
   const words = { FAIL: "failed", EXCEPTED: "excepted", PASS: "passed" };
   const counts = statuses.map((status) => badge(status, `${number(having(status).length)} ${words[status]}`));
-  const findings = grid("Findings", ["Resource", "Status", "Evidence", "Owner"], statuses.flatMap(having), (finding) => [
-    tableNamed(finding.resource) ? tableLink(tableNamed(finding.resource)) : finding.resource,
-    badge(finding.status),
-    finding.evidence,
-    finding.owner,
-  ]);
+  const findings = grid(
+    "Findings",
+    ["Resource", "Status", "Evidence", "Owner"],
+    statuses.flatMap(having),
+    (finding) => [
+      tableNamed(finding.resource) ? tableLink(tableNamed(finding.resource)) : finding.resource,
+      badge(finding.status),
+      finding.evidence,
+      finding.owner,
+    ],
+  );
   const summary = el(
     "summary",
-    el("div", el("h2", control.statement), el("small", el("code", control.name), ` · On failure: ${control.response}.`)),
+    el(
+      "div",
+      el("h2", control.statement),
+      el("small", el("code", control.name), ` · On failure: ${control.response}.`),
+    ),
     el("span.row", counts.length ? counts : badge("SKIP", "Nothing to test")),
   );
   return el("details.panel", { open: statuses.some((status) => status !== "PASS") }, summary, findings);

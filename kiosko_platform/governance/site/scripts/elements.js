@@ -59,9 +59,21 @@ const heading = (title, lead, ...beside) =>
 const panel = (title, ...children) => el("section.panel", title && el("h2", title), children);
 
 const notice = (title, lines) =>
-  lines?.length > 0 && el("div.notice", el("strong", title), el("ul", lines.map((line) => el("li", line))));
+  lines?.length > 0 &&
+  el(
+    "div.notice",
+    el("strong", title),
+    el(
+      "ul",
+      lines.map((line) => el("li", line)),
+    ),
+  );
 
-const facts = (pairs) => el("dl.facts", pairs.map(([term, fact]) => fact && el("div", el("dt", term), el("dd", fact))));
+const facts = (pairs) =>
+  el(
+    "dl.facts",
+    pairs.map(([term, fact]) => fact && el("div", el("dt", term), el("dd", fact))),
+  );
 
 const figure = (label, value, note, href) =>
   el(href ? "a.figure" : "div.figure", { href }, el("span", label), el("strong", value), note && el("small", note));
@@ -84,7 +96,13 @@ function grid(label, headings, items, cellsOf, { matrix = false, batch = 100 } =
   }
 
   addBatch();
-  const head = el("thead", el("tr", headings.map((text) => el("th", { scope: "col" }, text))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      headings.map((text) => el("th", { scope: "col" }, text)),
+    ),
+  );
   const table = el(matrix ? "table.matrix" : "table.stacking", { "aria-label": label }, head, body);
   return [el("div.scrolling", matrix ? { tabindex: 0, role: "group", "aria-label": label } : {}, table), more];
 }

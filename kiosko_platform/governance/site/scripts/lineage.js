@@ -18,15 +18,26 @@ function lineageSection({ table: name, column: columnName }) {
   const touched = new Set([...lit.keys()].map((column) => column.table));
   const isDrawn = (table) => table.kind !== "quarantine" || touched.has(table) || table === focus;
 
-  const choices = [...(isSmall ? [["", "All tables"]] : []), ...catalog.tables.map((table) => [table.name, table.name])];
+  const choices = [
+    ...(isSmall ? [["", "All tables"]] : []),
+    ...catalog.tables.map((table) => [table.name, table.name]),
+  ];
   if (focus && !tableNamed(focus.name)) choices.push([focus.name, focus.name]);
   const legend = el(
     "span.row.legend",
-    [["source", "Source"], ["chosen", "Chosen"], ["user", "Downstream"]].map(([how, words]) => el(`span.column.${how}`, words)),
+    [
+      ["source", "Source"],
+      ["chosen", "Chosen"],
+      ["user", "Downstream"],
+    ].map(([how, words]) => el(`span.column.${how}`, words)),
     badge("personal"),
     el("span.quiet", "- - - decides which rows"),
   );
-  const toolbar = el("div.toolbar", picker("Table", choices, focus?.name, (table) => address("lineage", { table })), legend);
+  const toolbar = el(
+    "div.toolbar",
+    picker("Table", choices, focus?.name, (table) => address("lineage", { table })),
+    legend,
+  );
   const drawn = [...new Set(tables)].filter(isDrawn);
   return [
     heading("Lineage", "Choose a column to light up its sources, and everything downstream of it."),
@@ -43,7 +54,11 @@ function trail(chosen, lit) {
       "div",
       el("h3", title),
       columns.length
-        ? el("ul", { "aria-label": title }, columns.map((column) => el("li.row", columnLink(column), note(column))))
+        ? el(
+            "ul",
+            { "aria-label": title },
+            columns.map((column) => el("li.row", columnLink(column), note(column))),
+          )
         : el("p.quiet", "Nothing"),
     );
   const [sources, users] = [having("source"), having("user")];
@@ -57,7 +72,10 @@ function trail(chosen, lit) {
     el(
       "div.lists",
       list("Comes from", sources),
-      list("Feeds", users.filter((column) => !isServed(column))),
+      list(
+        "Feeds",
+        users.filter((column) => !isServed(column)),
+      ),
       list("Served as", users.filter(isServed), (column) => !column.isRows && badge(servedAs(column))),
     ),
   );
@@ -110,12 +128,26 @@ function graph(tables, focus, lit) {
       })),
   );
   const tableLines = cards.flatMap((to) =>
-    [...to.inputs].map((from) => ({ from, to, stops: [from.node.firstChild, to.node.firstChild], look: lit.size ? "faded" : "" })),
+    [...to.inputs].map((from) => ({
+      from,
+      to,
+      stops: [from.node.firstChild, to.node.firstChild],
+      look: lit.size ? "faded" : "",
+    })),
   );
   const lines = [...tableLines, ...columnLines];
   const layers = arrange(cards, cards.length <= MOST_ROUTED ? lines : []);
   const drawing = el("svg", { "aria-hidden": true });
-  const canvas = el("div.canvas", drawing, layers.map((layer) => el("div.layer", layer.map((item) => item.node))));
+  const canvas = el(
+    "div.canvas",
+    drawing,
+    layers.map((layer) =>
+      el(
+        "div.layer",
+        layer.map((item) => item.node),
+      ),
+    ),
+  );
   const view = el("div.graph", { role: "group", "aria-label": "Lineage graph", "data-scroll": "graph" }, canvas);
   new ResizeObserver(() => drawLines(drawing, lines)).observe(canvas);
   return view;
@@ -152,7 +184,8 @@ function cardNode({ kind, tables }, focus, lit, isRoomy, anchors) {
   ]);
   const rows = columns.map((column) => {
     const how = lit.get(column);
-    const prefix = kind === "view" ? `${column.table.name.slice(roleOf(table).length + 1)}${column.isRows ? ": " : "."}` : "";
+    const prefix =
+      kind === "view" ? `${column.table.name.slice(roleOf(table).length + 1)}${column.isRows ? ": " : "."}` : "";
     const isMasked = kind === "view" && !column.isRows && servedAs(column) === "masked";
     const mark = column.pii ? "personal" : isMasked && "masked";
     const states = [{ source: "source", user: "downstream" }[how], mark];
@@ -170,7 +203,8 @@ function cardNode({ kind, tables }, focus, lit, isRoomy, anchors) {
   });
   const hidden = room && table.columns.length - columns.filter((column) => !column.isRows).length;
   const alone = address("lineage", { table: table.name });
-  const [title, href] = kind === "view" ? [roleOf(table), address("access", { role: roleOf(table) })] : [table.name, alone];
+  const [title, href] =
+    kind === "view" ? [roleOf(table), address("access", { role: roleOf(table) })] : [table.name, alone];
   const isFaded = lit.size > 0 && !columns.some((column) => lit.has(column));
   return el(
     `div.card.${kind}.${isFaded ? "faded" : ""}.${isFocus ? "focus" : ""}`,
@@ -184,7 +218,11 @@ function drawLines(drawing, lines) {
   const corner = drawing.getBoundingClientRect();
   const paths = lines.map(({ stops, look }) => {
     const boxes = stops.map((stop) => stop.getBoundingClientRect());
-    const points = boxes.map((box) => [box.left - corner.left, box.right - corner.left, box.top + box.height / 2 - corner.top]);
+    const points = boxes.map((box) => [
+      box.left - corner.left,
+      box.right - corner.left,
+      box.top + box.height / 2 - corner.top,
+    ]);
     const legs = points.slice(1).map(([left, , y], n) => {
       const [, start, startY] = points[n];
       const middle = (start + left) / 2;

@@ -44,7 +44,9 @@ function revealFocusCard(left, top) {
   if (!target) return;
   const [outer, inner] = [view.getBoundingClientRect(), target.getBoundingClientRect()];
   const offset = (start, end) =>
-    inner[start] < outer[start] || inner[end] > outer[end] ? (inner[start] + inner[end] - outer[start] - outer[end]) / 2 : 0;
+    inner[start] < outer[start] || inner[end] > outer[end]
+      ? (inner[start] + inner[end] - outer[start] - outer[end]) / 2
+      : 0;
   view.scrollBy(offset("left", "right"), offset("top", "bottom"));
 }
 

@@ -57,7 +57,10 @@ function lastDelivery(table) {
   const overdue = countOf("missing", table.history.days.slice(table.history.days.findLastIndex(arrived) + 1));
   const link = { href: address("checks", { table: table.name }) };
   const verdict = last ? [badge(last.state), last.day && el("span.quiet", shortDate(last.day))] : "None yet";
-  return [el("a.row.unadorned", link, verdict), overdue > 0 && el("small.overdue", `${plural(overdue, "day")} overdue`)];
+  return [
+    el("a.row.unadorned", link, verdict),
+    overdue > 0 && el("small.overdue", `${plural(overdue, "day")} with no file`),
+  ];
 }
 
 function tableSection(table) {
@@ -118,7 +121,8 @@ function searchSection({ q = "" }) {
 
   /** What holds every word. Matches in the name come first, and an exact one before those. */
   function matching(items, textsOf) {
-    const rank = ({ name }) => (plain(name) === words.join(" ") ? 0 : words.some((w) => plain(name).includes(w)) ? 1 : 2);
+    const rank = ({ name }) =>
+      plain(name) === words.join(" ") ? 0 : words.some((w) => plain(name).includes(w)) ? 1 : 2;
     const found = items.filter((item) => {
       item.searched ??= plain(textsOf(item).filter(Boolean).join(" "));
       return words.every((word) => item.searched.includes(word));
