@@ -17,6 +17,7 @@ from dagster._serdes import pack_value
 from dagster_celery import core_execution_loop
 from dagster_celery.executor import CeleryExecutor
 from kombu.exceptions import OperationalError
+from redis import RedisError
 
 from kiosko_platform.defs.worker import app, broker, claim_of, execute_step
 from kiosko_platform.errors import KioskoError, safe_message
@@ -36,7 +37,7 @@ def require_worker(seconds: float = _PATIENCE) -> None:
         while not app.control.ping(timeout=1, limit=1):
             if time.monotonic() > deadline:
                 raise KioskoError("No worker answers. Start one with: celery -A kiosko_platform.defs.worker worker")
-    except OperationalError:
+    except (OperationalError, RedisError):
         raise KioskoError("Redis doesn't answer at KIOSKO_CELERY_BROKER. Check the address, or unset it.") from None
 
 

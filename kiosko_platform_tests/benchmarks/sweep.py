@@ -55,9 +55,9 @@ class Tour:
         expect("check", json.loads(printed), counts)
         expect("run", json.loads(self.time("run", "--json"))[0], counts)
         self._expect_served(self.accepted)
-        self.time("source draft", *self.files, "--name", "drafted")
-        for drafted in self.shop.root.glob("contracts/drafted*"):
-            drafted.unlink()
+        with scratch_project() as empty:
+            files = [empty.deliver(f"items/{file.name}", file.read_bytes()) for file in self.files]
+            self.time("source draft", *files, "--name", "items", "--project", empty.root)
 
     def call(self):
         for name, statements in _CALLS.items():

@@ -54,7 +54,7 @@ class Cluster(ExitStack):
     def start_redis(self):
         port = str(_free_port())
         command = ["redis-server", "--bind", HOST, "--port", port, "--save", "", "--dir", self.folder]
-        self.enter_context(_process(command, log := self.folder / "redis.log"))
+        self.redis = self.enter_context(_process(command, log := self.folder / "redis.log"))
         wait_for(lambda: "Ready to accept" in log.read_text(), 60)
         self.settings["KIOSKO_CELERY_BROKER"] = f"redis://{HOST}:{port}/0"
 

@@ -15,7 +15,7 @@ from kiosko_platform_tests.faults.results import differences, results, views
 from kiosko_platform_tests.faults.scenes import three_days
 from kiosko_platform_tests.shop import Shop
 
-pytest.importorskip("dagster_celery", reason="needs the cluster extra")
+redis = pytest.importorskip("redis", reason="needs the cluster extra")
 pytestmark = [pytest.mark.server, pytest.mark.skipif(not INSTALLED, reason="needs Redis and PostgreSQL")]
 
 KILLS_ITS_WORKER = """
@@ -108,6 +108,32 @@ def test_the_daemon_sends_steps_to_workers_which_follow_a_change_of_the_project(
         assert shop.table(model).height == 4
         assert f"make_{model}" in {step for _, step in workers_of_steps(cluster.instance)}
     assert [key for key in incidents(shop.store).open if not key.startswith("delivery:")] == []
+
+
+def test_a_step_that_was_taken_and_never_started_is_sent_again_and_runs_once(cluster, shop):
+    shop.contract("people", [{"name": "id", "type": "integer"}])
+    shop.deliver("people.csv", "id\n1\n")
+    cluster.start_worker("one")
+    command = cluster.start("run", "kiosko_platform", "run", cwd=shop.root)
+    # Redis serves whoever has waited longest, and a worker asks anew each second. Each priority has a list.
+    with redis.Redis.from_url(cluster.settings["KIOSKO_CELERY_BROKER"], socket_timeout=None) as broker:
+        queue, message = broker.brpop(["dagster", *(f"dagster\x06\x16{n}" for n in (3, 6, 9))], 300)
+        wait_for(lambda: shop.table("people").height or command.poll() is not None)
+        broker.lpush(queue, message)
+    wait_for(lambda: "ignored" in cluster.log("one"), 120)
+    assert command.wait(600) == 0, cluster.log("run")
+    started = [(record.run_id, record.step_key) for record in events(cluster.instance, dg.DagsterEventType.STEP_START)]
+    assert len(started) == len(set(started))
+
+
+def test_a_run_that_loses_redis_ends_and_says_so(cluster, tmp_path):
+    shop = three_days(tmp_path / "shop")
+    cluster.start_worker("one")
+    command = cluster.start("run", "kiosko_platform", "run", cwd=shop.root)
+    wait_for(lambda: shop.table("products").height or command.poll() is not None)
+    cluster.redis.kill()
+    assert command.wait(300) == 2
+    assert "Redis doesn't answer" in cluster.log("run")
 
 
 def test_a_step_that_kills_every_worker_fails_its_run_after_three_attempts(cluster, shop):
