@@ -54,6 +54,7 @@ SCENES = {
     "submit": Scene(("quarantine", "submit", "orders", "fix.csv", "--reason", "Confirmed"), _fill_in_sheet),
     # By then, the first two days are over 2,555 days old.
     "retention": Scene(("retention", "--apply", "--as-of", "2033-08-13T12:00:00"), erased="ORD-9504"),
+    "retention-of-all": Scene(("retention", "--apply", "--as-of", "2050-01-01"), erased="ORD-9504"),
     "forget": Scene(
         ("forget", "customers", "customer_id=C003", "--reason", "Asked", "--apply"), erased="customer3@example.com"
     ),
