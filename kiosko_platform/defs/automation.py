@@ -16,6 +16,7 @@ from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.defs.instance import close_abandoned_runs, command_is_running, has_unfinished_runs
 from kiosko_platform.defs.selection import assets_for, job_of
 from kiosko_platform.defs.steps import BACKFILL_TAG, BATCH_TAG
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.operations.alerts import send_alerts
@@ -57,7 +58,10 @@ def arrivals_sensor(root: Path, jobs: Sequence[Any], specs: Sequence[dg.AssetSpe
     @dg.sensor(jobs=jobs, default_status=_ON, minimum_interval_seconds=15)
     def arrivals(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Runs what is new or out of date: arrived files, days that a new reference may release, a changed policy."""
-        store = open_store(root)
+        try:
+            store = open_store(root)
+        except KioskoError as error:
+            return dg.SensorResult(skip_reason=str(error))
         if command_is_running(store) or has_unfinished_runs(context.instance):
             return dg.SensorResult(skip_reason="Waiting for the runs in progress.")
         due, asked = _due(store, json.loads(context.cursor or "{}"), specs)
@@ -109,7 +113,10 @@ def alerts_sensor(root: Path) -> dg.SensorDefinition:
     @dg.sensor(default_status=_ON, minimum_interval_seconds=30)
     def alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Reports runs that died, and sends waiting alerts: a finished backfill's, and those that failed before."""
-        store, instance = open_store(root), context.instance
+        try:
+            store, instance = open_store(root), context.instance
+        except KioskoError as error:
+            return dg.SkipReason(str(error))
         close_abandoned_runs(store, instance)
         close_moot_incidents(store)
         context.update_cursor(str(_report_dead_runs(store, instance, int(context.cursor) if context.cursor else None)))

@@ -37,7 +37,8 @@ def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, *
             yield result
 
     # Only a step that is declared divisible may leave a check without a result. But the gate runs whole or not at all.
-    return dg.AssetsDefinition(**compute.get_attributes_dict() | {"can_subset": False})
+    whole: dict[str, Any] = {**compute.get_attributes_dict(), "can_subset": False}
+    return dg.AssetsDefinition(**whole)
 
 
 def _day_of(context: Context) -> date:

@@ -92,7 +92,8 @@ class Day:
 
     def published_elsewhere(self, files: dict[str, Arrival]) -> dict[str, date]:
         """The other day that has published each content, by its checksum."""
-        dataset, found = self.contract.dataset, {}
+        dataset = self.contract.dataset
+        found: dict[str, date] = {}
         own = {file.sha256: self.raw(file) for file in files.values()}
         for day, edition in standing_editions(self.store, dataset).items():
             published = [file for file in edition.files if file.accepted and day != self.day]

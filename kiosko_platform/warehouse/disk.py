@@ -22,7 +22,15 @@ def private_folder(path: Path) -> Path:
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(0o700, exist_ok=True)
+        _hand_over(path)
     return path
+
+
+def _hand_over(path: Path) -> None:
+    """What root makes in someone's project is theirs, or one `sudo kiosko` would lock them out."""
+    if os.geteuid() == 0 and (owner := path.parent.stat().st_uid):
+        with suppress(OSError):  # A network file system may not let root do that.
+            os.chown(path, owner, -1, follow_symlinks=False)
 
 
 def signature(path: Path) -> tuple[int, int, int]:
@@ -53,7 +61,10 @@ class Disk:
     def lock(self, name: str) -> BaseFileLock:
         """Excludes other threads and processes, and is released if its holder dies. A holder may take it again."""
         self.data.mkdir(exist_ok=True)
-        return _lock(private_folder(self.work / "locks") / name.replace("/", "."), is_singleton=True)
+        path = private_folder(self.work / "locks") / name.replace("/", ".")
+        if os.geteuid() == 0 and path.parent.stat().st_uid:
+            os.close(owner_only(str(path), os.O_WRONLY | os.O_CREAT))
+        return _lock(path, is_singleton=True)
 
     def is_held(self, name: str) -> bool:
         """Whether a living process has this lock."""
@@ -89,6 +100,7 @@ class Disk:
             self.write(marker, f"{FORMAT_VERSION}\n".encode())
         private_folder(target.parent)
         finished.chmod(0o600)
+        _hand_over(finished)
         if like and (folder := like.stat()).st_mode & 0o040:
             for path, mode in ((finished, 0o640), (target.parent, 0o750)):
                 os.chown(path, -1, folder.st_gid)
@@ -137,7 +149,11 @@ def disk_at(data: Path) -> Disk:
 
 
 def owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    is_new = not os.path.lexists(path)
+    descriptor = os.open(path, flags, 0o600)
+    if is_new:
+        _hand_over(Path(path))
+    return descriptor
 
 
 def _flush(path: Path) -> None:

@@ -92,6 +92,12 @@ def test_the_sensor_skips_a_day_that_its_definitions_lack_and_runs_the_rest(till
     assert [request.partition_key for request in daemon.tick() if request.partition_key] == [D1]
 
 
+def test_the_sensors_wait_while_a_contract_is_broken(till, daemon):
+    till.model("typo", "select prise from sales")
+    assert not daemon.tick()
+    assert not daemon.tick("alerts")
+
+
 def test_the_schedule_runs_yesterday_of_the_project_s_zone_even_on_a_fresh_project(till, daemon):
     till.declare("policy", roles={"clerk": {"tables": {"sales": "all"}}}, schedule={"timezone": "Pacific/Auckland"})
     till.sell(D1, "a")

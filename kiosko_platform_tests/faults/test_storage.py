@@ -79,6 +79,15 @@ def test_a_file_that_changes_while_it_is_read_is_left_for_the_next_run(stored, m
     assert stored.ids() == ["a", "c", "d", "e"]
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can write into another account's project.")
+def test_what_root_writes_belongs_to_the_project_s_owner(till):
+    till.sell(D1, "a", "b,pie,1")
+    for path in (till.data, *till.data.rglob("*")):
+        os.chown(path, 4242, -1)
+    till.settle()
+    assert {path.stat().st_uid for path in till.data.rglob("*")} == {4242}
+
+
 def test_a_newer_format_is_refused(stored):
     (stored.data / "format_version").write_text("2\n")
     for command in ("run", "status"):

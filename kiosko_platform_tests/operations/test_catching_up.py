@@ -23,7 +23,7 @@ def assert_sample_days(shop, verdicts):
     assert (bad["rows"], bad["accepted"], bad["quarantined"], bad["checks"][6]["status"]) == (12, 6, 6, "PASS")
     assert [check["status"] for check in good["checks"]] == ["PASS"] * 7
     assert round(good["checks"][5]["figures"]["age_hours"], 1) == 23.2
-    sales = shop.table("daily_sales").group_by("day").sum().sort("day").tail(2)
+    sales = shop.table("daily_sales").drop("store_id").group_by("day").sum().sort("day").tail(2)
     assert sales.select("orders", "revenue").rows() == [(6, Decimal("17.55")), (8, Decimal("19.90"))]
 
 
