@@ -189,7 +189,8 @@ def test_two_hundred_tables_and_years_of_days_are_drawn_a_little_at_a_time(page,
 def test_a_python_asset_is_listed_and_inherits_its_protection(page, sample, visit):
     (sample.root / "extensions.py").write_text(
         "import dagster as dg\n"
-        "lineage = dg.TableColumnLineage({'contact': [dg.TableColumnDep(dg.AssetKey('customers'), 'customer_email')]})\n"
+        "email = dg.TableColumnDep(dg.AssetKey('customers'), 'customer_email')\n"
+        "lineage = dg.TableColumnLineage({'contact': [email]})\n"
         "@dg.asset(deps=['customers'], owners=['team:crm'], metadata={'dagster/column_lineage': lineage})\n"
         "def mailing(): pass\n"
     )
