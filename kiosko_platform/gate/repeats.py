@@ -10,13 +10,13 @@ from typing import Any
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.coherence import dtype_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.formats.chunks import LINE
 from kiosko_platform.gate.inputs import Delivery
 from kiosko_platform.gate.rulebook import REPEAT
 
-_HASHES = ["high", "low"]
+_HASHES, _DAY = ["high", "low"], "__day"
 NO_REPEATS = pl.DataFrame(schema={LINE: pl.UInt32, REPEAT: pl.String})
 
 
@@ -56,8 +56,8 @@ def find_repeats(
         shared = _shared_today(hashes, [delivery for delivery, _ in chunks])
         found.append(shared.select("chunk", LINE, pl.lit(f"{name} is repeated").alias(REPEAT)))
         for taken in _published_before(hashes, parts, key, contract, published):
-            reason = pl.lit(f"{name} was already published on ") + pl.col("day").cast(pl.String)
-            holders.update(taken["day"].unique())
+            reason = pl.lit(f"{name} was already published on ") + pl.col(_DAY).cast(pl.String)
+            holders.update(taken[_DAY].unique())
             found.append(taken.select("chunk", LINE, reason.alias(REPEAT)))
     if not found:
         return [NO_REPEATS] * len(chunks), holders
@@ -95,11 +95,11 @@ def _published_before(
     ends = [end for part in parts for end in (part.least, part.greatest) if end is not None]
     if not ends:
         return
-    schema = pl.Schema({name: schema_of(contract)[name] for name in key})
+    schema = pl.Schema({name: dtype_of(contract.by_name[name]) for name in key})
     near = pl.col(key[0]).is_between(pl.lit(min(ends)), pl.lit(max(ends)))
     days = dict(published)
     try:
-        options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": "day"}
+        options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": _DAY}
         earlier = pl.scan_parquet(
             list(days), schema=schema, missing_columns="insert", extra_columns="ignore", **options
         )
@@ -114,7 +114,7 @@ def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], da
     today = hashes.select("high").collect().to_series().implode()
     taken = (
         earlier.filter(high.is_in(today))
-        .select(high, low, pl.col("day").replace_strict(days, return_dtype=pl.Date))
+        .select(high, low, pl.col(_DAY).replace_strict(days, return_dtype=pl.Date))
         .collect()
     )
     return hashes.join(taken.unique(_HASHES).lazy(), on=_HASHES).collect()

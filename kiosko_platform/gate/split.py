@@ -87,7 +87,9 @@ def _prepared(book: Rulebook, delivery: Delivery, cells: Cells, repeats: pl.Data
     if delivery.copy_of is None and repeats.height:
         if repeats[LINE].is_duplicated().any():
             repeats = repeats.group_by(LINE).agg(pl.col(REPEAT).str.join(", and "))
-        repeat = pl.col(LINE).replace_strict(repeats[LINE], repeats[REPEAT], default=None)
+        at = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)
+        at.scatter(rows[LINE].search_sorted(repeats[LINE]), pl.int_range(repeats.height, dtype=pl.UInt32, eager=True))
+        repeat = pl.lit(repeats[REPEAT].gather(at))
     waived = pl.lit(False)
     if delivery.corrections is not None:
         waived = pl.col(LINE).is_in(delivery.corrections.filter(pl.col(ACTION) == "waive")[LINE].implode())

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.errors import DeniedError, KioskoError, UnreadableError, suggest
 from kiosko_platform.gate.formats.chunks import RECORD
@@ -105,6 +106,7 @@ def finish_erasures(store: Store) -> list[str]:
         with store.disk.lock(dataset):
             stones = tombstones(store, dataset)
             finder = Finder(store.project.contract(dataset), erasure_key(store), stones)
+            _drop_other_kind(store, finder.contract)
             for day in (days := list(records(store, dataset))):
                 _erase_from_inputs(store, finder, day)
             for name, path, day in delivered(store, finder.contract):
@@ -119,6 +121,19 @@ def finish_erasures(store: Store) -> list[str]:
             if tombstones(store, dataset) == stones:
                 store.target("records", "erasing", f"{dataset}.json").unlink(missing_ok=True)
     return deleted
+
+
+def _drop_other_kind(store: Store, contract: Contract) -> None:
+    """What is left from when a snapshot was daily, or the other way round. No run reads it, so it goes whole."""
+    other = "all*" if contract.daily else "[0-9]*"
+    name = contract.dataset
+    for folder in (
+        store.target("raw", name),
+        store.target("judged", name),
+        store.target("records", "corrections", name),
+    ):
+        for path in folder.glob(other):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def _erase_from_inputs(store: Store, finder: Finder, day: date | None) -> None:

@@ -16,6 +16,8 @@ from kiosko_platform.warehouse.duckdb_views import all_rows_in, build_database
 from kiosko_platform.warehouse.store import Outcome, Store, day_named, part_name
 from kiosko_platform.warehouse.tables import fits, is_whole, own_stamps, part_path
 
+Files = dict[str, tuple[Path, Served]]
+
 
 def _recipe(store: Store, view: View, key: str) -> str:
     masks = [mask_version(mask, store.project.root) for shown in view.columns.values() for mask in shown.masks]
@@ -35,12 +37,12 @@ def require_token_key(store: Store) -> None:
 
 def _differences(store: Store, view: View, recipe: str) -> tuple[dict[str, str], list[str]]:
     """The files to write, each with its source's version, and those to remove."""
-    table, index = view.table, served(store, view.role)
+    table, index = view.table, files_of(store, view)
     parts = {} if view.closed else own_stamps(store, table)
     wanted = {
         f"{table.name}/{part_name(day)}.parquet": (day, stamp) for day, stamp in parts.items() if fits(table, stamp)
     }
-    remove = [file for file in index if file.startswith(f"{table.name}/") and file not in wanted]
+    remove = [file for file in index if file not in wanted]
     write = {}
     for file, (day, stamp) in wanted.items():
         entry = index.get(file)
@@ -68,8 +70,7 @@ def is_current(store: Store, view: View) -> bool:
 def shows_too_much(store: Store, view: View) -> bool:
     """Whether a file in the role's folder was made by another plan than today's."""
     recipe = None if view.closed else _recipe(store, view, _key_for(store, view, create=False))
-    own = [entry for file, entry in served(store, view.role).items() if file.startswith(f"{view.table.name}/")]
-    return any(entry.recipe != recipe and not entry.blocked for entry in own)
+    return any(entry.recipe != recipe and not entry.blocked for entry in files_of(store, view).values())
 
 
 def serve(store: Store, name: str) -> View | None:
@@ -89,44 +90,40 @@ def _serve_parts(store: Store, view: View) -> None:
     recipe = _recipe(store, view, key)
     with store.disk.lock(view.table.name), store.disk.scratch() as folder:
         write, remove = _differences(store, view, recipe)
-        new: dict[str, tuple[Path, Served]] = {}
+        new: Files = {}
         try:
             for file, version in write.items():
                 source, out = part_path(store, view.table.name, day_named(Path(file).stem)), folder / Path(file).name
                 column = render(view, source, version, key, out)
                 blocked = column and f"{column} holds an e-mail address or a phone number: mark it pii"
-                new[file] = (
-                    out,
-                    Served(
-                        recipe=recipe, source=version, checksums=[sha256_of(out)], blocked=blocked, run_id=store.run_id
-                    ),
-                )
-        except BaseException:
-            index = served(store, view.role)
-            commit(
-                store,
-                view.role,
-                {},
-                remove + [file for file in write if file in index and index[file].recipe != recipe],
-            )
+                made = {"recipe": recipe, "source": version, "blocked": blocked, "run_id": store.run_id}
+                new[file] = out, Served.model_validate(made | {"checksums": [sha256_of(out)]})
+        except BaseException:  # What was made by an older plan may show too much, so it goes even now.
+            outdated = [file for file, entry in files_of(store, view).items() if entry.recipe != recipe]
+            _publish(store, view, {}, list({*remove, *outdated}))
             raise
-        if new or remove:
-            stopped = [Path(file).stem for file, (_, entry) in new.items() if entry.blocked]
-            outcome: Outcome = "denied" if stopped or view.control else "success"
-            rule = "no_direct_identifiers" if stopped else view.control or f"role:{view.role}"
-            store.audit(
-                "publish",
-                f"serving/{view.name}",
-                rule,
-                outcome,
-                written=len(new) - len(stopped),
-                removed=len(remove),
-                blocked=stopped,
-            )
-            commit(store, view.role, new, remove)
+        _publish(store, view, new, remove)
 
 
-def role_queries(store: Store, role: str) -> dict[str, str]:
+def _publish(store: Store, view: View, new: Files, remove: list[str]) -> None:
+    if not new and not remove:
+        return
+    stopped = [Path(file).stem for file, (_, entry) in new.items() if entry.blocked]
+    outcome: Outcome = "denied" if stopped or view.control else "success"
+    rule = "no_direct_identifiers" if stopped else view.control or f"role:{view.role}"
+    counts = {"written": len(new) - len(stopped), "removed": len(remove)}
+    store.audit("publish", f"serving/{view.name}", rule, outcome, blocked=stopped, **counts)
+    after = files_of(store, view) | {file: entry for file, (_, entry) in new.items()}
+    if all(entry.blocked or file in remove for file, entry in after.items()):
+        _serve_database(store, view.role, emptied=view.table.name)  # A view over no files would be an error.
+    commit(store, view.role, new, remove)
+
+
+def files_of(store: Store, view: View) -> dict[str, Served]:
+    return {file: entry for file, entry in served(store, view.role).items() if file.startswith(f"{view.table.name}/")}
+
+
+def role_queries(store: Store, role: str, emptied: str | None = None) -> dict[str, str]:
     """The SQL behind each table that the role can query."""
     queries = {}
     for view in plan_views(store).values():
@@ -134,38 +131,30 @@ def role_queries(store: Store, role: str) -> dict[str, str]:
             continue
         columns = [view.table.columns[name] for name in view.columns]
         empty = no_rows(replace(c, sql_type="VARCHAR") if view.columns[c.name].mask else c for c in columns)
-        if (rows := all_rows_in(store.path("serving", view.name))) or not blocked_parts(store, view):
+        rows = all_rows_in(store.path("serving", view.name)) if view.table.name != emptied else None
+        if rows or not blocked_parts(store, view):
             queries[view.table.name] = rows or empty
     return queries
 
 
 def blocked_parts(store: Store, view: View) -> dict[str, str]:
-    files = served(store, view.role).items()
-    return {Path(file).stem: e.blocked for file, e in files if e.blocked and file.startswith(f"{view.table.name}/")}
+    return {Path(file).stem: entry.blocked for file, entry in files_of(store, view).items() if entry.blocked}
 
 
-def _database_recipe(store: Store, role: str) -> tuple[dict[str, str], str, bool]:
-    queries, index = role_queries(store, role), served(store, role)
-    recipe = digest(queries, sorted({entry.recipe for file, entry in index.items() if "/" in file}))
-    entry = index.get(f"{role}.duckdb")
-    return (
-        queries,
-        recipe,
-        bool(entry and entry.recipe == recipe and _is_in_place(store, role, f"{role}.duckdb", entry)),
-    )
+def _database_recipe(store: Store, role: str, queries: dict[str, str]) -> str | None:
+    """What the role's DuckDB file should be made by, or None if it is."""
+    index, file = served(store, role), f"{role}.duckdb"
+    recipe = digest(queries, sorted({entry.recipe for name, entry in index.items() if name != file}))
+    current = file in index and index[file].recipe == recipe and _is_in_place(store, role, file, index[file])
+    return None if current else recipe
 
 
-def _serve_database(store: Store, role: str) -> None:
-    queries, recipe, current = _database_recipe(store, role)
-    if not current:
+def _serve_database(store: Store, role: str, emptied: str | None = None) -> None:
+    if recipe := _database_recipe(store, role, queries := role_queries(store, role, emptied)):
         with store.disk.scratch() as folder:
             build_database(path := folder / "role.duckdb", queries)
-            commit(
-                store,
-                role,
-                {f"{role}.duckdb": (path, Served(recipe=recipe, source="", checksums=[sha256_of(path)]))},
-                [],
-            )
+            entry = Served(recipe=recipe, source="", checksums=[sha256_of(path)])
+            commit(store, role, {f"{role}.duckdb": (path, entry)}, [])
 
 
 def _ungranted(store: Store, role: str) -> list[str]:
@@ -178,7 +167,7 @@ def all_current(store: Store) -> bool:
     return (
         not any(_ungranted(store, role) or intruders(store, role) for role in roles_on_disk(store))
         and all(is_current(store, view) for view in plan_views(store).values())
-        and all(_database_recipe(store, role)[2] for role in store.project.policy.roles)
+        and not any(_database_recipe(store, role, role_queries(store, role)) for role in store.project.policy.roles)
     )
 
 

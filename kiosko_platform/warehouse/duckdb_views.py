@@ -1,7 +1,7 @@
 """DuckDB over Parquet: confined connections, and database files that hold nothing but views."""
 
 import glob
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
@@ -51,13 +51,13 @@ def build_database(path: Path, views: Mapping[str, str]) -> None:
         connection.commit()
 
 
-def _warehouse_views(store: Store) -> dict[str, str]:
+def _warehouse_views(store: Store, emptied: Collection[str] = ()) -> dict[str, str]:
     project = store.project
     views = {
-        name: all_rows_in(store.path("tables", name)) or no_rows(t.columns.values())
+        name: (name not in emptied and all_rows_in(store.path("tables", name))) or no_rows(t.columns.values())
         for name, t in project.tables.items()
     }
-    held = map(quarantine_name, project.contracts)
+    held = [name for name in map(quarantine_name, project.contracts) if name not in emptied]
     return views | {name: query for name in held if (query := all_rows_in(store.path("tables", name)))}
 
 
@@ -65,16 +65,20 @@ def _version(store: Store, views: dict[str, str]) -> str:
     return digest(views, [table.origins for table in store.project.tables.values()])
 
 
-def warehouse_database_is_current(store: Store) -> bool:
+def warehouse_database_is_current(store: Store, emptied: Collection[str] = ()) -> bool:
     made = store.load(str, "records", "database.json")
-    return store.path("reports", "kiosko.duckdb").exists() and made == _version(store, _warehouse_views(store))
+    return store.path("reports", "kiosko.duckdb").exists() and made == _version(store, _warehouse_views(store, emptied))
 
 
-def refresh_warehouse_database(store: Store) -> None:
-    """`kiosko.duckdb` is built aside and renamed, so that readers who hold it open block nothing."""
+def refresh_warehouse_database(store: Store, emptied: Collection[str] = ()) -> None:
+    """`kiosko.duckdb` is built aside and renamed, so that readers who hold it open block nothing.
+
+    A view over no files is an error, so a table that is about to lose its last is `emptied` here first.
+    """
     with store.disk.lock("kiosko.duckdb"):
-        if not warehouse_database_is_current(store):
+        if not warehouse_database_is_current(store, emptied):
             with store.disk.scratch() as folder:
-                build_database(folder / "kiosko.duckdb", views := _warehouse_views(store))
+                build_database(folder / "kiosko.duckdb", views := _warehouse_views(store, emptied))
+                store.target("records", "database.json").unlink(missing_ok=True)
                 store.disk.place(folder / "kiosko.duckdb", store.target("reports", "kiosko.duckdb"))
             store.save(str, _version(store, views), "records", "database.json")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from kiosko_platform.contracts.tables import Table
+from kiosko_platform.contracts.tables import Table, quarantine_name
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import Fact
 from kiosko_platform.warehouse.disk import sha256_of
+from kiosko_platform.warehouse.duckdb_views import refresh_warehouse_database
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 
@@ -93,6 +94,12 @@ def put(
 
 
 def drop(store: Store, table: str, days: list[date | None]) -> None:
+    if not days:
+        return
+    gone, names = set(map(part_name, days)), (table, quarantine_name(table))
+    held = {name: {path.stem for path in store.path("tables", name).glob("*.parquet")} for name in names}
+    if emptied := [name for name, parts in held.items() if parts and parts <= gone]:
+        refresh_warehouse_database(store.acting_as("publisher"), emptied)
     for day in days:
         store.target("tables", table, f"{part_name(day)}.parquet").unlink(missing_ok=True)
     if (stored := stamps(store, table)).keys() & days:

@@ -289,3 +289,16 @@ def test_a_lost_erasure_key_stops_the_delivery(shop):
     shop.deliver("people.csv", text(ROWS[1:]))
     with pytest.raises(erasure.KioskoError, match=r"erasure\.key is lost"):
         shop.settle()
+
+
+def test_copies_from_when_the_dataset_was_daily_go_too(shop):
+    schema = [{"name": "email", "type": "string", "pii": True}]
+    shop.contract("people", schema, files="people_{date}.csv")
+    shop.deliver("people_2026-08-03.csv", "email\ngone@example.org\n")
+    shop.settle()
+    (shop.data / "landing/people_2026-08-03.csv").unlink()
+    shop.contract("people", schema)
+    shop.deliver("people.csv", "email\ngone@example.org\nstays@example.org\n")
+    shop.settle()
+    shop.kiosko("forget", "people", "email=gone@example.org", "--reason", "asked", "--apply")
+    assert shop.files_holding("gone@example.org") == []
