@@ -75,6 +75,7 @@ def test_the_sensor_runs_whole_files_once_and_releases_orphans(till, daemon):
     assert not needs_governing(till.store)
 
 
+@pytest.mark.slow
 def test_the_sensor_leaves_failed_work_alone_until_something_changes(till, daemon):
     till.model("numbers", "select item::integer as n from items")
     daemon.load()

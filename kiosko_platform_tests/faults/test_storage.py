@@ -159,6 +159,7 @@ def count_in(path, view):
         return len(reader.sql(f"from {view}").fetchall())
 
 
+@pytest.mark.slow
 def test_a_moved_project_works(stored):
     stored.run()
     moved = Shop(stored.root.rename(stored.root.with_name("moved here")))
@@ -171,6 +172,7 @@ def test_a_moved_project_works(stored):
     )
 
 
+@pytest.mark.slow
 def test_what_the_manual_says_to_back_up_is_enough(stored, tmp_path):
     (stored.data / f"landing/sales_{D1}.csv").unlink()
     folders = ["landing", "records", "keys", "audit", "alerts", "warehouse"]

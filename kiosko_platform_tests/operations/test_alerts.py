@@ -46,6 +46,7 @@ def test_an_open_incident_alerts_again_only_when_it_gets_worse(till):
         assert till.alerts() == [("opened", "failed checks", D1)] * alerts
 
 
+@pytest.mark.slow
 def test_a_backfill_with_many_incidents_sends_one_summary(till, inbox):
     till.run("--from", D1, "--to", "2026-03-07", status=1)
     assert inbox.titles == ["6 incidents opened"]
@@ -77,6 +78,7 @@ def test_a_url_that_is_no_url_keeps_the_alert(till, inbox, monkeypatch):
     assert (send(till), inbox.titles) == (0, [f"missing delivery in sales {D1}"])
 
 
+@pytest.mark.slow
 def test_a_failed_model_is_an_incident_until_it_is_repaired_or_removed(till, inbox):
     till.model("numbers", "select item::integer as n from items")
     assert "tea" not in till.kiosko("run", status=1).output

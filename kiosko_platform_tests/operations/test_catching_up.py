@@ -31,6 +31,7 @@ def test_the_sample_s_two_days_get_their_known_verdicts(loaded_sample):
     assert_sample_days(Shop(loaded_sample), json.loads((loaded_sample.parent / "sample.json").read_text()))
 
 
+@pytest.mark.slow
 def test_the_machine_s_time_zone_changes_nothing(tmp_path):
     kiosko("init", tmp_path / "far")
     command = [sys.executable, "-m", "kiosko_platform", "run", "--from", BAD_DAY, "--to", GOOD_DAY, "--json"]
@@ -85,6 +86,7 @@ def test_a_due_day_with_no_file_fails_until_the_file_comes(till):
     assert (till.ids(), till.incidents()) == (["a", "b"], [])
 
 
+@pytest.mark.slow
 def test_today_s_file_can_be_run(till):
     now = datetime.now(UTC)
     till.settle()

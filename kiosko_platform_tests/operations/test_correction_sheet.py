@@ -155,6 +155,7 @@ def test_corrections_outlast_the_warehouse_and_follow_only_their_own_records(til
         submit(till, sheet)
 
 
+@pytest.mark.slow
 def test_correcting_a_rejected_snapshot_publishes_it(till):
     till.items(tea="two")
     till.run(status=1)

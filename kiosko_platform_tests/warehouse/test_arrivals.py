@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from kiosko_platform_tests.till import D1, D2, rest
 
 
@@ -46,6 +48,7 @@ def test_the_stalest_file_decides_freshness(till):
     assert till.settle().verdict["freshness"].detail == f"48.00h of 24h SLA in sales_{D1}_north.csv"
 
 
+@pytest.mark.slow
 def test_as_of_overrides_the_manifest(till):
     till.sell(D1, "a", at="2026-03-09T00:00:00")
     for as_of, age in (("due", "21.00h"), ("2026-03-02T13:00:00", "1.00h")):

@@ -103,6 +103,7 @@ def test_an_optional_new_column_is_missing_on_stored_days(stored):
     assert len(stored.query("clerk", "select channel from sales")) == 4
 
 
+@pytest.mark.slow
 def test_a_column_that_stored_files_lack_takes_nothing_back_and_undoing_it_clears_the_incidents(stored):
     stored.terms({"name": "channel", **TEXT})
     assert "set optional: true" in stored.kiosko("run", status=1).stderr
@@ -140,6 +141,7 @@ def test_a_type_that_published_rows_don_t_fit_needs_rejudging(stored):
     assert stored.ids("takings") == ["2", "3"]
 
 
+@pytest.mark.slow
 def test_a_new_key_that_published_rows_repeat_needs_rejudging(till):
     till.terms(key=False)
     till.sell(D1, "a", "b")
@@ -161,6 +163,7 @@ def test_a_daily_dataset_can_become_a_snapshot(stored):
     assert (stored.held(), stored.incidents()) == ({}, [])
 
 
+@pytest.mark.slow
 def test_stored_days_still_run_after_the_start_is_moved_past_them(stored):
     stored.terms(source={"start": D2}, price={"minimum": 0})
     stored.run()
