@@ -1,5 +1,6 @@
 """The `kiosko` command: finds the subcommand, and turns errors into a message and an exit status."""
 
+import gc
 import os
 import sys
 import warnings
@@ -68,9 +69,15 @@ def kiosko(project: str | None) -> None:
 
 def main() -> None:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+    # The gate gives each core a block of its own, which Polars needn't cut up further.
+    os.environ.setdefault("POLARS_CSV_CHUNK_SIZE", str(32 << 20))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
-    kiosko(prog_name="kiosko")
+    gc.set_threshold(100_000)  # Importing makes many objects and no garbage, and collecting would add a tenth to it.
+    try:
+        kiosko(prog_name="kiosko")
+    finally:
+        gc.freeze()  # Nor is there any need to collect on the way out.

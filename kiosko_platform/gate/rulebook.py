@@ -103,7 +103,11 @@ class Rulebook:
             pl.lit(each).gather(at) for each in (bounds["low"], bounds["high"], bounds["low"].is_not_null())
         )
         self.unjudged[column.name] = value.is_not_null() & ~judged.fill_null(False)
-        self.inaccurate[column.name] = ((value < low) | (value > high)) & ~pl.col(WAIVED)
+        number, least, most = value, low, high
+        if column.type == "decimal" and column.precision == 18:  # As 64-bit integers they compare twice as fast.
+            number = value.to_physical().cast(pl.Int64, wrap_numerical=True)
+            least, most = (pl.lit(bounds[end].to_physical().cast(pl.Int64)).gather(at) for end in ("low", "high"))
+        self.inaccurate[column.name] = ((number < least) | (number > most)) & ~pl.col(WAIVED)
         reason = f"{column.name} is far from its baseline"
         wording = pl.lit(reason) + pl.format(": expected {} to {}", low, high)
         shown = self.may_show(column.name) and str(baseline.from_) not in self.around.guarded

@@ -8,7 +8,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.baselines import observe
-from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD, Cells, Chunk, shaped
+from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD, Cells, Chunk, no_text, shaped
 from kiosko_platform.gate.inputs import ACTION, Delivery
 from kiosko_platform.gate.repeats import is_settled
 from kiosko_platform.gate.rulebook import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, Rulebook
@@ -82,9 +82,11 @@ def _fates(
 
 
 def _prepared(book: Rulebook, delivery: Delivery, cells: Cells, repeats: pl.DataFrame) -> pl.DataFrame:
-    rows = typed(cells, book.contract.columns, book.contract.source).hstack(cells.text.select(LINE, FAULT))
-    repeat = pl.lit(delivery.copy_of and f"the same file was published on {delivery.copy_of}", pl.String)
-    if delivery.copy_of is None and repeats.height:
+    rows = typed(cells, book.contract.columns, book.contract.source).hstack(cells.text[[LINE, FAULT]])
+    repeat = pl.lit(no_text(REPEAT, rows.height))
+    if delivery.copy_of:
+        repeat = pl.lit(f"the same file was published on {delivery.copy_of}")
+    elif repeats.height:
         if repeats[LINE].is_duplicated().any():
             repeats = repeats.group_by(LINE).agg(pl.col(REPEAT).str.join(", and "))
         at = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)

@@ -14,6 +14,7 @@ from polars.io.plugins import register_io_source
 T = TypeVar("T")
 R = TypeVar("R")
 Write = Callable[[pl.DataFrame], None]
+_CELLS_IN_A_GROUP = 1_800_000
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -45,7 +46,9 @@ def parquet_writer(path: Path, schema: pl.Schema) -> Iterator[Write]:
         return sink.result()
 
     with ThreadPoolExecutor(1) as thread, path.open("wb") as file:
-        sink = thread.submit(register_io_source(source, schema=schema).sink_parquet, file, compression="lz4")
+        rows = register_io_source(source, schema=schema)
+        group = min(_CELLS_IN_A_GROUP // len(schema), 300_000)
+        sink = thread.submit(rows.sink_parquet, file, compression="lz4", row_group_size=group)
         try:
             yield lambda frame: put(frame) if frame.height else None
         finally:

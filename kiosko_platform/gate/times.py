@@ -32,20 +32,19 @@ def quick_times(text: pl.Expr, sample: str | None, column: Column, timezone: str
     dash, gap, seconds, fraction, zone = shape.groups()
     layout = f"%Y{dash}%m{dash}%d" + f"{gap}%H:%M" * bool(gap) + ":%S" * bool(seconds) + "%.f" * bool(fraction)
     layout += {None: "", "Z": "Z"}.get(zone, "%:z")
-    value = _strptime(text, layout, column, "UTC" if zone else timezone)
     # strptime also takes short years, and a longer fraction than can be stored.
-    return pl.when(text.str.len_bytes() == len(sample)).then(value)
+    return _strptime(text, layout, column, "UTC" if zone else timezone, text.str.len_bytes() == len(sample))
 
 
-def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str) -> pl.Expr:
+def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str, *conditions: pl.Expr) -> pl.Expr:
     layout = layout.replace(".%f", "%.f")
     if column.type == "date":
         day = text.str.to_date(layout, strict=False, cache=False)
-        return pl.when(day >= date(1000, 1, 1)).then(day)
+        return pl.when(day >= date(1000, 1, 1), *conditions).then(day)
     zoned = re.search("%[:#]*z|%\\+", layout) or layout.endswith("Z") or layout == "%s"
     local = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     moment = local.cast(_UTC) if zoned else _localized(local, timezone)
-    return pl.when(moment.to_physical() >= _YEAR_1000).then(moment)
+    return pl.when(moment.to_physical() >= _YEAR_1000, *conditions).then(moment)
 
 
 _YEAR_1000 = -30_610_224_000_000_000

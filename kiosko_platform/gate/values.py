@@ -35,11 +35,9 @@ def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFra
     if source.null_values:
         text = text.select(pl.when(~pl.all().is_in(source.null_values)).then(pl.all()).name.keep())
     others = [column for column in columns if column.type != "string"]
-    quick = (
-        text.with_columns(_quick(text[column.name], column, source).alias(column.name) for column in others)
-        if others
-        else text
-    )
+    readings = [_quick(text[column.name], column, source).alias(column.name) for column in others]
+    # Only a lazy query evaluates once what an expression uses twice.
+    quick = text.lazy().with_columns(readings).collect(engine="in-memory") if others else text
     values = [_completed(quick[column.name], text[column.name], column, source) for column in columns]
     return pl.DataFrame([*values, *(text[column.name].alias(text_of(column.name)) for column in columns)])
 

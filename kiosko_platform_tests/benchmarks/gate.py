@@ -25,6 +25,7 @@ PEERS = {
     "pandera": ("with_pandera.py", ("rows", *ROW_CHECKS, *ON_TIME), ()),
     "soda": ("with_soda.py", ("rows", *ROW_CHECKS, *ON_TIME), ()),
 }
+PEERS |= {f"{name}-tuned": PEERS[name] for name in ("dataframely", "pandera")}
 RUNS = ("kiosko", *PEERS, "kiosko-malformed", "kiosko-quoted", "kiosko-half-bad", "kiosko-sample", "import-polars")
 # Each target is on the wall time of one run divided by that of another.
 TARGETS = [
@@ -68,6 +69,7 @@ def run_peer(name, data, python=PEERS_PYTHON):
     arrival = stated_arrival(data.file, "UTC").replace(tzinfo=None).isoformat()
     with _output_folder() as out:
         arguments = [data.file, data.project / "data/landing", out, arrival, limits.min, limits.max]
+        arguments.append("tuned" if name.endswith("-tuned") else "usual")
         measurement, printed = measure([python, Path(__file__).parent / "peers" / script, *arguments])
         _verify(name, data, json.loads(printed.splitlines()[-1]) if reported else {}, reported, out, written)
     return measurement
@@ -118,6 +120,8 @@ def main():
         if one in found and other in found:
             print(target(what, found[one].wall / found[other].wall, relation, limit))
     if "kiosko" in found:
+        for name in (name for name in found if name.endswith("-tuned")):
+            print(f"- Speed against {name}: {found[name].wall / found['kiosko'].wall:.2f}x")
         print(target("Peak memory", found["kiosko"].peak_mb, "at most", 1000, " MB"))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,7 +13,7 @@ from kiosko_platform.gate.formats.header import Header
 
 LINE, FAULT, RECORD = "_line", "_fault", "_record"
 
-BLOCK_BYTES = 8 << 20
+BLOCK_BYTES = 16 << 20
 MAX_RECORD_BYTES = 16 << 20
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_UNPACK_RATIO = 200
@@ -49,11 +50,20 @@ def text_schema(names: Sequence[str]) -> pl.Schema:
     return pl.Schema({**dict.fromkeys(names, pl.String), LINE: pl.UInt32, FAULT: pl.String, RECORD: pl.String})
 
 
+def no_text(name: str, height: int) -> pl.Series:
+    """A column of nulls. Every chunk needs a few, so they share one in memory."""
+    return _nulls(1 << height.bit_length()).head(height).alias(name)
+
+
+@cache
+def _nulls(height: int) -> pl.Series:
+    return pl.Series(dtype=pl.String).extend_constant(None, height).rechunk()
+
+
 def shaped(cells: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """The cells in a chunk's shape. Columns that they lack are missing throughout."""
     have, schema = set(cells.columns), text_schema(names)
-    absent = [pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in have]
-    cells = cells.with_columns(absent) if absent else cells
+    cells = cells.hstack([no_text(name, cells.height) for name in schema if name not in have])
     return cells if cells.columns == schema.names() else cells[schema.names()]
 
 

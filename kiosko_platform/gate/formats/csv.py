@@ -16,9 +16,10 @@ from kiosko_platform.gate.formats import chunks
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, MAX_RECORD_BYTES, RECORD, Cells, Chunk, Reading, shaped
 from kiosko_platform.gate.formats.csv_records import Grammar, Layout
 from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_header, match_header, preamble_notes
-from kiosko_platform.gate.formats.text import TextFile, too_long
+from kiosko_platform.gate.formats.text import TextFile, too_long, utf8_required
 
 SEPARATORS = ",;\t|"
+_HARMLESS_START = re.compile(b'["0-9A-Za-w]')
 _LONE_RETURN = re.compile(b"\r(?!\n)")
 
 
@@ -43,7 +44,7 @@ def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
     above = [_record_at(lines[n : n + 1], found.separator)[0] for n in range(found.first)]
     notes = preamble_notes(above, header, contract)
     width = _width(header, lines[found.end :], found.separator)
-    reader = _Reader(file, Grammar(found.separator, width), header)
+    reader = _Reader(file, Grammar(found.separator, width), header, keyed=bool(contract.keys))
     offset = file.start + sum(map(len, raw[: found.end]))
     return Reading(reader.chunks(offset, found.end + 1), header.cells, header.unknown, notes)
 
@@ -80,43 +81,48 @@ def _width(header: Header, body: list[str], separator: str) -> int:
 
 
 class _Reader:
-    def __init__(self, file: TextFile, grammar: Grammar, header: Header) -> None:
-        self.file, self.grammar, self.header = file, grammar, header
+    def __init__(self, file: TextFile, grammar: Grammar, header: Header, keyed: bool) -> None:
+        self.file, self.grammar, self.header, self.keyed = file, grammar, header, keyed
         self.labels = [*header.labels, *(f"__{n}" for n in range(len(header.cells), grammar.width))][: grammar.width]
         self.unnamed = self.labels[header.named_width :]
 
     def chunks(self, offset: int, line: int) -> Iterator[Chunk]:
         size = chunks.BLOCK_BYTES
         while offset < self.file.size:
-            block = self.file.lines_at(offset, line, size)
-            layout = self.grammar.survey(block, last=offset + len(block) >= self.file.size)
+            block = self.file.unchecked_lines_at(offset, line, size)
+            with utf8_required(line):
+                layout = self.grammar.survey(block, last=offset + len(block) >= self.file.size)
             if layout.size:
-                yield partial(self.read, offset, line, layout)
+                yield partial(
+                    self.read, offset, line, layout, [block] if self.keyed and len(block) == layout.size else []
+                )
                 offset, line, size = offset + layout.size, line + layout.lines, chunks.BLOCK_BYTES
             elif size >= MAX_RECORD_BYTES:
                 raise too_long(line)
             else:
                 size = min(size * 2, MAX_RECORD_BYTES)
 
-    def read(self, offset: int, line: int, layout: Layout, names: Sequence[str]) -> Cells:
-        # With the line end before it, which keeps Polars from taking its first bytes for a compressed file's.
-        block = self.file.read(offset - 1, layout.size + 1)
+    def read(self, offset: int, line: int, layout: Layout, at_hand: list[bytes], names: Sequence[str]) -> Cells:
+        """The keys are read at once, from the block that was just surveyed. Then it is let go."""
+        block = at_hand.pop() if at_hand else self.file.read(offset, layout.size)
         cells = self.plain_cells(block, layout, names).hstack([(layout.plain_lines() + line).alias(LINE)])
         if layout.odd:
             records = {
                 LINE: pl.Series([line + n for n, _, _ in layout.odd], dtype=pl.UInt32),
-                RECORD: [block[start + 1 : end + 1].decode() for _, start, end in layout.odd],
+                RECORD: [block[start:end].decode() for _, start, end in layout.odd],
             }
             odd = self.grammar.split(pl.DataFrame(records), self.labels)
             cells = _merged(shaped(cells, cells.columns[:-1]), odd.select(*cells.columns, FAULT, RECORD))
         return chunks.cells_of(cells, names, self.header, self.unnamed, layout.bare)
 
     def plain_cells(self, block: bytes, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
-        if layout.odd or layout.lone_returns or not block.startswith(b"\n"):
-            view, edges = memoryview(block)[1:], [0, *(edge for _, *span in layout.odd for edge in span), layout.size]
+        # Polars would take some first bytes for a compressed file's, so then a line to skip goes before them.
+        guarded = bool(layout.odd or layout.lone_returns) or not _HARMLESS_START.match(block)
+        if guarded:
+            view, edges = memoryview(block), [0, *(edge for _, *span in layout.odd for edge in span), layout.size]
             parts = [view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
             block = b"".join([b"\n", *(_LONE_RETURN.sub(b"\n", p) if layout.lone_returns else p for p in parts)])
-        if block.startswith(BOM_UTF8, 1):  # Polars would drop it here, and nowhere else.
+        if guarded and block.startswith(BOM_UTF8, 1):  # Polars would drop it here, and nowhere else.
             block = b"\n" + BOM_UTF8 + block[1:]
         schema = dict.fromkeys(self.labels, pl.String)
         # With only some columns asked for, an empty record can't be told from one whose other cells are filled.
@@ -125,13 +131,15 @@ class _Reader:
         rows = pl.scan_csv(
             block,
             has_header=False,
-            skip_lines=1,
+            skip_lines=int(guarded),
             schema=schema,
             separator=self.grammar.separator,
             quote_char='"' if layout.quotes else None,
             null_values="" if layout.quotes else None,
         )
-        return (rows if len(block) > 1 else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
+        return (
+            (rows if len(block) > guarded else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
+        )
 
 
 def _merged(plain: pl.DataFrame, odd: pl.DataFrame) -> pl.DataFrame:

@@ -5,8 +5,8 @@ them exactly. The *odd* ones are cut out of the block and split by the regular e
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 
 import polars as pl
 
@@ -61,11 +61,19 @@ class Grammar:
         blank = '(?: *"\\s*" *|\\s*)'
         self.empty = f"^(?:{blank}(?:{s}{blank})*|\\x1a)$"  # Old tools end a file with Ctrl-Z.
         self.not_structure = bytes(set(range(256)) - set(f"{separator}\r\n".encode()))
+        self.unremarkable = bytes(set(self.not_structure) & set(range(128)) - set(b'" \t\v\f'))
         self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != separator]
 
     def survey(self, block: bytes, last: bool) -> Layout:
-        """Lay out a block of whole lines. Unless it is the file's last, a record left open is not included."""
-        layout = Layout(quotes=b'"' in block)
+        """Lay out a block of whole lines. Unless it is the file's last, a record left open is not included.
+
+        Raises UnicodeDecodeError unless it is UTF-8.
+        """
+        marks = block.translate(None, self.unremarkable)  # One quick pass, and all that follows looks at far less.
+        _ = marks.isascii() or block.decode()
+        layout = Layout(quotes=b'"' in marks, bare=marks.isascii() and not any(space in marks for space in self.spaces))
+        if not layout.quotes and (count := self._unquoted_lines(block, marks)):
+            return replace(layout, size=len(block), lines=count)
         for untidy, group in groupby(self._slabs(block, layout.quotes), key=lambda slab: slab[1] is None):
             slabs = list(group)
             end = slabs[-1][0]
@@ -77,30 +85,39 @@ class Grammar:
                 if end < len(block):
                     self._go_through(block[layout.size :], layout, last)
                 break
-        layout.bare = not layout.continued and block.isascii() and not any(space in block for space in self.spaces)
+        layout.bare &= not layout.continued
         return layout
 
     def _slabs(self, block: bytes, quotes: bool) -> Iterator[tuple[int, int | None]]:
         """Where each slab ends and, if each of its lines is a plain record, how many they are."""
-        end = 0
-        while (start := end) < len(block):
-            end = block.find(b"\n", start + SLAB_BYTES) + 1 or len(block)
-            slab = block[start:end]
-            if quotes and b'"' in slab:
-                text = pl.Series([slab]).cast(pl.String).to_frame("text")
-                lines = pl.when(pl.col("text").str.contains(self.tidy)).then(_count(pl.col("text"), "\n"))
-                yield end, text.select(lines).item()
-                continue
-            ending = b"\r\n" if slab.endswith(b"\r\n") else b"\n"
-            line, skeleton = (
-                self.separator.encode() * (self.width - 1) + ending,
-                slab.translate(None, self.not_structure),
-            )
-            count = len(skeleton) // len(line)
-            tidy = (
-                skeleton == line * count and slab.endswith(ending) and (ending == b"\n" or slab.count(ending) == count)
-            )
-            yield end, count if tidy else None
+        edges = [0]
+        while edges[-1] < len(block):
+            edges.append(block.find(b"\n", edges[-1] + SLAB_BYTES) + 1 or len(block))
+        slabs = (block[start:end] for start, end in pairwise(edges))
+        return zip(
+            edges[1:], self._quoted_lines(list(slabs)) if quotes else map(self._unquoted_lines, slabs), strict=True
+        )
+
+    def _unquoted_lines(self, slab: bytes, marks: bytes | None = None) -> int | None:
+        """With no quotes, what is left without the cells' text must be the same for every line.
+
+        `marks` is the slab with some of that text already gone.
+        """
+        ending = b"\r\n" if slab.endswith(b"\r\n") else b"\n"
+        line, skeleton = (
+            self.separator.encode() * (self.width - 1) + ending,
+            (marks or slab).translate(None, self.not_structure),
+        )
+        count = len(skeleton) // len(line)
+        tidy = skeleton == line * count and slab.endswith(ending) and (ending == b"\n" or slab.count(ending) == count)
+        return count if tidy else None
+
+    def _quoted_lines(self, slabs: list[bytes]) -> list[int | None]:
+        text, step = pl.first().cast(pl.String), len(slabs) // pl.thread_pool_size() + 1
+        lines = pl.when(text.str.contains(self.tidy)).then(_count(text, "\n"))
+        # A query for each core, as Polars doesn't share out a few long rows.
+        parts = [pl.LazyFrame([pl.Series(slabs[n : n + step])]).select(lines) for n in range(0, len(slabs), step)]
+        return pl.concat(pl.collect_all(parts)).to_series().to_list()
 
     def _go_through(self, part: bytes, layout: Layout, last: bool) -> None:
         """Add the part's whole records to the layout, line by line."""

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -38,30 +38,35 @@ class TextFile:
 
     def lines_at(self, offset: int, line: int, size: int | None = None) -> bytes:
         """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
-        size = size or chunks.BLOCK_BYTES
-        while True:
-            if offset + size >= self.size:
-                block = self.read(offset, self.size - offset)
-                break
+        block = self.unchecked_lines_at(offset, line, size or chunks.BLOCK_BYTES)
+        with utf8_required(line):
+            _ = block.isascii() or block.decode()
+        return block
+
+    def unchecked_lines_at(self, offset: int, line: int, size: int) -> bytes:
+        while offset + size < self.size:
             # A look at the last few lines first saves copying the block to cut it.
             near = max(size - 4096, 0)
             if end := self.read(offset + near, size - near).rfind(b"\n") + 1:
-                block = self.read(offset, near + end)
-                break
+                return self.read(offset, near + end)
             block = self.read(offset, size)
             # A carriage return at the very end may be half of a Windows line end.
             if end := block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1:
-                block = block[:end]
-                break
+                return block[:end]
             if size >= MAX_RECORD_BYTES:
                 raise too_long(line)
             size = min(size * 2, MAX_RECORD_BYTES)
-        try:
-            _ = block.isascii() or block.decode()
-        except UnicodeDecodeError as error:
-            line += len((block[: error.start] + b".").splitlines()) - 1
-            raise UnreadableError(f"is not UTF-8 (line {line}). {_ENCODING_FIX}") from None
-        return block
+        return self.read(offset, self.size - offset)
+
+
+@contextmanager
+def utf8_required(line: int) -> Iterator[None]:
+    """Around the decoding of a block that starts on this line."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        line += len((error.object[: error.start] + b".").splitlines()) - 1
+        raise UnreadableError(f"is not UTF-8 (line {line}). {_ENCODING_FIX}") from None
 
 
 def too_long(line: int) -> UnreadableError:

@@ -8,7 +8,7 @@ import dataframely as dy
 import polars as pl
 from typed_orders import MONEY, scan_orders
 
-file, landing, out, arrival, fewest, most = sys.argv[1:]
+file, landing, out, arrival, fewest, most, reading = sys.argv[1:]
 arrival = datetime.fromisoformat(arrival)
 stores = pl.read_csv(f"{landing}/stores.csv")["store_id"]
 products = pl.read_csv(f"{landing}/products.csv", schema_overrides={"reference_price": MONEY})
@@ -33,7 +33,7 @@ class Orders(dy.Schema):
         return (pl.col("unit_price") - usual).abs() * 2 <= usual
 
 
-orders = scan_orders(file).collect()
+orders = scan_orders(file, reading).collect()
 clean, failures = Orders.filter(orders)
 clean.write_parquet(f"{out}/clean.parquet", compression="lz4")
 failures.write_parquet(f"{out}/quarantine.parquet", compression="lz4")

@@ -8,7 +8,7 @@ import pandera.polars as pa
 import polars as pl
 from typed_orders import MONEY, scan_orders
 
-file, landing, _, arrival, fewest, most = sys.argv[1:]
+file, landing, _, arrival, fewest, most, reading = sys.argv[1:]
 arrival = datetime.fromisoformat(arrival)
 schema = pa.DataFrameSchema(
     {
@@ -20,7 +20,7 @@ schema = pa.DataFrameSchema(
         "order_ts": pa.Column(pl.Datetime("us"), pa.Check.le(arrival + timedelta(minutes=5))),
     }
 )
-orders = scan_orders(file).collect()
+orders = scan_orders(file, reading).collect()
 found = {
     "rows": orders.height,
     "freshness": arrival - orders["order_ts"].max() <= timedelta(hours=24),

@@ -9,7 +9,7 @@ import duckdb
 from soda_core.contracts import verify_contract_locally
 from soda_duckdb import DuckDBDataSource
 
-file, landing, _, arrival, fewest, most = sys.argv[1:]
+file, landing, _, arrival, fewest, most, _ = sys.argv[1:]
 cursor = duckdb.connect(config={"autoinstall_known_extensions": False}).cursor()
 cursor.execute("create table orders as from read_csv(?, types={'unit_price': 'decimal(18,2)'})", [file])
 cursor.execute("create table stores as from read_csv(?)", [f"{landing}/stores.csv"])
