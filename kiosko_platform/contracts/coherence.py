@@ -102,6 +102,8 @@ def _column_problems(column: Column, contract: Contract) -> Problems:
         yield ("pattern",), "pattern is not a valid regular expression. Check its brackets, and use no look-around."
     if column.format and ("%" not in column.format or _error_of(_trial_of(column.format))):
         yield ("format",), f'format "{column.format}" is not a strptime format. Write it like "%d/%m/%Y %H:%M".'
+    if "%Z" in (column.format or ""):
+        yield ("format",), "a zone's name, such as CST, has several meanings. Use %z for offsets, or source.timezone."
     if baseline := column.baseline:
         if sum(way is not None for way in (baseline.values, baseline.from_, baseline.learn_days)) != 1:
             yield ("baseline",), "baseline needs exactly one of values, from and learn_days."
@@ -163,17 +165,17 @@ def _source_problems(contract: Contract) -> Problems:
 
 
 def _rule_problem(sql: str, contract: Contract) -> str | None:
+    from kiosko_platform.contracts.row_rules import reaches_beyond_its_row, rule_expression
+
+    example = "Write a condition such as quantity <= 100."
     try:
         expression = pl.sql_expr(sql)
         if unknown := [name for name in expression.meta.root_names() if name not in contract.by_name]:
             return f'uses "{unknown[0]}", which is no column. {suggest(unknown[0], contract.by_name)}'
-        result = schema_of(contract).to_frame().select(expression)
+        if problem := reaches_beyond_its_row(sql):
+            return problem
+        result = schema_of(contract).to_frame().clear(1).select(rule_expression(sql, contract))
     except pl.exceptions.PolarsError as error:
-        return f"can't be evaluated ({str(error).splitlines()[0]}). Write a condition such as quantity <= 100."
-    if result.dtypes != [pl.Boolean]:
-        return "is not true or false. Write a condition such as quantity <= 100."
-    from sqlglot import ErrorLevel, exp, parse_one  # Slow to import, and most contracts have no rules.
-
-    if parse_one(sql, read="postgres", error_level=ErrorLevel.IGNORE).find(exp.AggFunc, exp.Window, exp.Select):
-        return "looks at other rows than its own. Use a model for sums and windows."
-    return None
+        hint = "Write a fixed time as timestamp '2026-08-03 00:00:00'." if "date" in str(error) else example
+        return f"can't be evaluated ({str(error).splitlines()[0].split('. ')[0][:120]}). {hint}"
+    return None if result.dtypes == [pl.Boolean] else f"is not true or false. {example}"

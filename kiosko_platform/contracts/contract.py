@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt
 
 from kiosko_platform.contracts.declared import (
     AnyCase,
@@ -62,7 +62,9 @@ class Column(Sensitivity):
     exclusive_minimum: Typed | None = Field(None, description="Values must lie above this.")
     exclusive_maximum: Typed | None = Field(None, description="Values must lie below this.")
     allowed: tuple[Typed, ...] | None = Field(None, min_length=1, description="The only values.")
-    pattern: str | None = Field(None, description="A regular expression for the whole value.")
+    pattern: Annotated[str, AfterValidator(lambda text: text.rstrip("\n"))] | None = Field(
+        None, description="A regular expression for the whole value."
+    )
     min_length: NonNegativeInt | None = Field(None, description="The fewest characters.")
     max_length: NonNegativeInt | None = Field(None, description="The most characters.")
     references: ColumnPath | None = Field(None, description="`TABLE.COLUMN` that must hold the value.")
@@ -127,7 +129,9 @@ class RowCount(Declared):
 
 
 class Sla(Declared):
-    freshness_hours: Decimal | None = Field(None, gt=0, description="How old the newest event may be on arrival.")
+    freshness_hours: Decimal | None = Field(
+        None, gt=0, le=1_000_000, description="How old the newest event may be on arrival."
+    )
     row_count: RowCount = Field(RowCount.model_construct(), description="How many rows a day should have.")
     expect_each: str | None = Field(None, description="A column that must hold every value that it references.")
     max_quarantined_share: float | None = Field(

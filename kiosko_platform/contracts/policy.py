@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kiosko_platform.contracts.contract import Dimension
 from kiosko_platform.contracts.declared import Declared, Name, Text, TimeZone, Typed
@@ -25,8 +25,14 @@ class Role(Declared):
     )
 
 
+def _local(at: time) -> time:
+    if at.tzinfo:
+        raise ValueError("takes no offset. Set schedule.timezone instead")
+    return at
+
+
 class Schedule(Declared):
-    at: Annotated[time, BeforeValidator(lambda at: str(at).zfill(5))] = Field(
+    at: Annotated[time, BeforeValidator(lambda at: str(at).zfill(5)), AfterValidator(_local)] = Field(
         time(9), description="When yesterday runs."
     )
     timezone: TimeZone = Field("UTC", description="The project's time zone.")

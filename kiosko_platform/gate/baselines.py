@@ -1,6 +1,6 @@
 """Each key's acceptable range: given by the contract or a table, or learned from earlier days."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -15,6 +15,7 @@ _EXACT = pl.Decimal(38, 18)
 _PERCENTILE, _WIDENING, _FEWEST_ROWS = 0.02, 2, 10
 # Learning from passing rows alone would never let a price change. What recurs on this many days is real.
 _LASTING_DAYS = 3
+_BANDS = (_PERCENTILE / 2, 0.1, 0.5, 0.9, 1 - _PERCENTILE / 2)
 _VALUE, _ROWS = pl.col("value"), pl.col("rows")
 
 
@@ -56,16 +57,38 @@ def observe(key: pl.Expr, value: pl.Expr, passes: pl.Expr, rows: pl.DataFrame) -
     return seen.group_by("key", "value", "passed").agg(rows=pl.len())
 
 
+def summarized(observations: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """One day's observations in a few rows a key, so that learning costs the same however many rows a day has.
+
+    Where a key has many values, those between two of `_BANDS` count as the one furthest from the middle.
+    """
+    own = ["key", "passed"]
+    seen = pl.concat(observations).group_by(*own, "value").sum().sort("value")
+    share = ((_ROWS.cum_sum() - _ROWS / 2) / _ROWS.sum()).over(own)
+    band = pl.when(pl.len().over(own) > len(_BANDS) + 1).then(pl.sum_horizontal(share > edge for edge in _BANDS))
+    seen = seen.with_columns(band=band.otherwise(pl.int_range(pl.len()).over(own)), low=share <= 0.5)
+    outer = pl.when(pl.col("low").first()).then(_VALUE.min()).otherwise(_VALUE.max())
+    return seen.group_by(*own, "band").agg(outer.alias("value"), _ROWS.sum()).select("key", "value", "passed", "rows")
+
+
 def _learned(days: Sequence[pl.LazyFrame], key_type: pl.DataType) -> pl.DataFrame:
     if not days:
         return pl.DataFrame(schema={"key": key_type, "low": pl.Float64, "high": pl.Float64})
     seen = pl.concat(day.with_columns(pl.col("key").cast(key_type, strict=False), day=n) for n, day in enumerate(days))
+    # Read once, and grouped by a number in place of the key's text.
+    seen = seen.with_columns(pl.col("key").cast(pl.Categorical) if key_type == pl.String else "key").collect().lazy()
     low, high = pl.min_horizontal("low", "least"), pl.max_horizontal("high", "most")
     widened = {
         "low": pl.min_horizontal(low / _WIDENING, low * _WIDENING),
         "high": pl.max_horizontal(high / _WIDENING, high * _WIDENING),
     }
-    return _usual(seen).join(_lasting(seen), on="key", how="left").select("key", **widened).drop_nulls().collect()
+    return (
+        _usual(seen)
+        .join(_lasting(seen), on="key", how="left")
+        .select(pl.col("key").cast(key_type), **widened)
+        .drop_nulls()
+        .collect()
+    )
 
 
 def _usual(seen: pl.LazyFrame) -> pl.LazyFrame:

@@ -69,7 +69,7 @@ def _row_check(check: Check, tallies: Sequence[Tally], remarks: list[Remark], se
     if len(reasons) > len(top):
         parts.append(f"and {plural(len(reasons) - len(top), 'more reason')}")
     failed = sum(tally.failed[check] for tally in tallies)
-    rows = sum(tally.accepted + tally.quarantined for tally in tallies)
+    rows = sum(tally.accepted + tally.quarantined - tally.malformed for tally in tallies)
     unjudged = sum(tally.unjudged for tally in tallies) if check == "accuracy" else 0
     status = "FAIL" if failed or any(remark.fails for remark in remarks) else "PASS" if rows > unjudged else "SKIP"
     if status != "FAIL":

@@ -11,6 +11,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate import checks
+from kiosko_platform.gate.baselines import summarized
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk
 from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
@@ -26,6 +27,7 @@ from kiosko_platform.gate.verdict import Verdict, plural
 @dataclass(frozen=True)
 class FileOutcome:
     rows: int
+    malformed: int
     accepted: int
     fresh: bool
     header: list[str]
@@ -127,12 +129,9 @@ def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally], holders: se
     files = {}
     for delivery, header in survey.headers.items():
         own = [tally for tally in tallies if tally.delivery is delivery]
+        malformed, accepted = sum(t.malformed for t in own), sum(t.accepted for t in own)
         fresh = checks.is_fresh(book, checks.age_of(delivery, own))
-        files[delivery.name] = FileOutcome(checks.count_rows(own), sum(t.accepted for t in own), fresh, header)
-    observed = {
-        name: pl.concat(tally.observed[name] for tally in tallies if tally.observed)
-        .group_by("key", "value", "passed")
-        .sum()
-        for name in (tallies[0].observed if tallies else ())
-    }
+        files[delivery.name] = FileOutcome(checks.count_rows(own), malformed, accepted, fresh, header)
+    learning = tallies[0].observed if tallies else ()
+    observed = {name: summarized(tally.observed[name] for tally in tallies if tally.observed) for name in learning}
     return Judgement(verdict, files, survey.unreadable, observed, spared, holders)

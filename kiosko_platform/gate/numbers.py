@@ -12,7 +12,7 @@ from kiosko_platform.contracts.contract import Column
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
 # One separator before three digits may be a decimal mark or a thousands separator.
 _TWO_WAYS = {mark: rf"^[-+\u2212(]?[1-9][0-9]{{0,2}}{re.escape(mark)}[0-9]{{3}}[-)]?$" for mark in ".,"}
-_DECIMAL_COMMA = r"^[-+]?[0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})$|^[-+]?0,|\.[0-9]{3},[0-9]+$"
+_DECIMAL_COMMA = r"^[-+]?[0-9.]*,(?:[0-9]{1,2}|[0-9]{4,})$|^[-+]?0,|\.[0-9]{3}(?:,[0-9]+|\.[0-9]{3})$"
 
 
 def quick_numbers(text: pl.Expr, column: Column, mark: str | None, samples: Sequence[str] = ()) -> pl.Expr:
@@ -56,9 +56,13 @@ def _written_with(text: pl.Expr, mark: str) -> pl.Expr:
     return pl.when(text.str.contains(shape)).then(digits)
 
 
-def doubted_points(text: pl.Series, unusual: pl.Series) -> pl.Series | None:
-    """Among numbers with a decimal comma, `1.200` may well be twelve hundred."""
-    return text.str.contains(_TWO_WAYS["."]).fill_null(False) if unusual.str.contains(_DECIMAL_COMMA).any() else None
+def shows_decimal_commas(texts: pl.Series) -> bool:
+    return bool(texts.str.contains(_DECIMAL_COMMA).any())
+
+
+def may_be_thousands(text: pl.Expr) -> pl.Expr:
+    """Among numbers with decimal commas, `1.200` may well be twelve hundred."""
+    return text.str.contains(_TWO_WAYS["."])
 
 
 def number_advice(text: pl.Expr, column: Column, mark: str | None) -> pl.Expr:

@@ -74,4 +74,6 @@ def value_rules(column: Column, timezone: str) -> Iterator[Rule]:
 
 def sql_rules(contract: Contract) -> Iterator[Rule]:
     for rule in contract.rules:
-        yield Rule("validity", f"the row breaks rule {rule.name}", ~pl.sql_expr(rule.sql))
+        from kiosko_platform.contracts.row_rules import rule_expression
+
+        yield Rule("validity", f"the row breaks rule {rule.name}", ~rule_expression(rule.sql, contract))

@@ -53,7 +53,7 @@ def split(
         return rows[names], quarantine_schema(contract).to_frame(), tally
     reasons = explain(book, rows.filter(counted), broken, tally)
     reasons.columns = [FAILED_CHECKS, REASONS]
-    quarantine = cells.text.filter(held).hstack(reasons if counted is held else reasons.filter(held.filter(counted)))
+    quarantine = cells.text.filter(held).hstack(reasons.filter(held.filter(counted)))
     quarantine = quarantine.select(
         *names, pl.lit(delivery.name).alias(FILE), pl.col(LINE).cast(pl.Int64), FAILED_CHECKS, REASONS, RECORD
     )
@@ -111,13 +111,13 @@ def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
         if not book.contract.rules:
             raise
         problem = f"A SQL rule of {book.contract.dataset} can't be evaluated on these rows ({type(error).__name__})."
-    raise KioskoError(f"{problem} Use TRY_CAST in place of CAST, and NULLIF around a divisor.")
+    raise KioskoError(f"{problem} Use TRY_CAST in place of CAST.")
 
 
 def _measure(book: Rulebook, rows: pl.DataFrame, tally: Tally) -> None:
     contract = book.contract
-    if rows[FAULT].null_count() < rows.height:
-        rows = rows.filter(rows[FAULT].is_null())
+    if malformed := rows.height - rows[FAULT].null_count():
+        tally.malformed, rows = malformed, rows.filter(rows[FAULT].is_null())
     figures = {"unjudged": pl.any_horizontal(False, *book.unjudged.values()).sum()}
     if (time := book.event_time) is not None:
         figures["newest"] = pl.when(time <= pl.col(ARRIVAL) + CLOCK_SKEW).then(time).max()

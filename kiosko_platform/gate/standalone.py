@@ -133,8 +133,9 @@ def _reference(table: str, references: Mapping[str, Data], contract: Contract) -
             columns[path[1]] = Column(name=path[1], type="string")
         if column.baseline and (path := split_path(column.baseline.from_ or ""))[0] == table:
             columns[column.baseline.by] = Column(name=column.baseline.by, type="string")
-            columns[path[1]] = Column(name=path[1], type="decimal", scale=12)
-    needed = {"dataset": table, "owner": contract.owner, "schema": list(columns.values())}
+            columns[path[1]] = Column(name=path[1], type="decimal", scale=18)
+    needed: dict[str, object] = {"dataset": table, "owner": contract.owner, "schema": list(columns.values())}
+    needed["source"] = {"null_values": contract.source.null_values}
     read = run_full_gate(references[table], Contract.model_validate(needed))
     if read.quarantined:
         raise KioskoError(f"The reference table {table} has rows that can't be read: {read['validity'].detail}")

@@ -13,6 +13,7 @@ from kiosko_platform.gate.rules import Rule
 from kiosko_platform.gate.verdict import CHECKS, Check
 
 NAMED_ROWS = 3
+_PHONE = r"^(?:1[.-])?[0-9]{3}[.-][0-9]{3}[.-][0-9]{4}$"
 _FIRST, _ROWS = "__first", "__rows"
 
 
@@ -24,6 +25,7 @@ class Tally:
     accepted: int = 0
     quarantined: int = 0
     discarded: int = 0
+    malformed: int = 0
     spared: int = 0
     """Published rows that would fail today."""
     failed: Counter[Check] = field(default_factory=Counter)
@@ -39,7 +41,8 @@ class Tally:
 def explain(book: Rulebook, failing: pl.DataFrame, broken: dict[str, Rule], tally: Tally) -> pl.DataFrame:
     """Count the failing rows into the tally, and give each its checks and reasons.
 
-    `broken` has the rule of each flag column. Rows that fail in the same way are worded once, together.
+    `broken` has the rule of each flag column. A *way* of failing is a set of flags, with the values that their
+    wordings quote. Rows share few ways, and each is worded once.
     """
     broken = dict(sorted(broken.items(), key=lambda item: CHECKS.index(item[1].check)))
     worded: dict[str, list[str]] = {}
@@ -92,10 +95,10 @@ def _count(book: Rulebook, failing: pl.DataFrame, ways: pl.DataFrame, broken: di
     key = next((key for key in book.contract.keys if all(map(book.may_show, key))), ())
     label = pl.concat_str(pl.col(key).cast(pl.String), separator="/") if key else pl.lit(None, pl.String)
     # A cell in the wrong column may be personal, so only what looks like an id is shown.
-    like_an_id = label.str.contains(r"^\w[\w./:#-]{0,39}$") & pl.col(FAULT).is_null()
+    like_an_id = label.str.contains(r"^\w[\w./:#-]{0,39}$") & ~label.str.contains(_PHONE) & pl.col(FAULT).is_null()
     named = iter(
         failing[[*key, FAULT, LINE]][reasons[_FIRST].explode()]
-        .select(pl.when(like_an_id).then(label).alias(FAULT), LINE)
+        .select(pl.when(like_an_id).then(label).alias("__label"), LINE)
         .rows()
     )
     for flag, reason, count, firsts in reasons.iter_rows():

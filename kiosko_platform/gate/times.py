@@ -41,7 +41,7 @@ def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str, *condit
     if column.type == "date":
         day = text.str.to_date(layout, strict=False, cache=False)
         return pl.when(day >= date(1000, 1, 1), *conditions).then(day)
-    zoned = re.search("%[:#]*z|%\\+", layout) or layout.endswith("Z") or layout == "%s"
+    zoned = re.search("%[:#]*z|%\\+|(?:Z|UTC|GMT)$|^%s$", layout)
     local = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     moment = local.cast(_UTC) if zoned else _localized(local, timezone)
     return pl.when(moment.to_physical() >= _YEAR_1000, *conditions).then(moment)

@@ -12,7 +12,13 @@ import polars as pl
 from kiosko_platform.contracts.coherence import dtype_of
 from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column, Source
 from kiosko_platform.gate.formats.chunks import Cells
-from kiosko_platform.gate.numbers import doubted_points, number_advice, quick_numbers, read_numbers
+from kiosko_platform.gate.numbers import (
+    may_be_thousands,
+    number_advice,
+    quick_numbers,
+    read_numbers,
+    shows_decimal_commas,
+)
 from kiosko_platform.gate.times import quick_times, read_times, time_advice
 
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
@@ -38,8 +44,14 @@ def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFra
     readings = [_quick(text[column.name], column, source).alias(column.name) for column in others]
     # Only a lazy query evaluates once what an expression uses twice.
     quick = text.lazy().with_columns(readings).collect(engine="in-memory") if others else text
-    values = [_completed(quick[column.name], text[column.name], column, source) for column in columns]
-    return pl.DataFrame([*values, *(text[column.name].alias(text_of(column.name)) for column in columns)])
+    unusual = {c.name: _left_unread(quick[c.name], text[c.name]) for c in others if c.type != "boolean"}
+    values = pl.DataFrame(_completed(quick[c.name], text[c.name], unusual.get(c.name), c, source) for c in columns)
+    numbers = [column.name for column in columns if column.type in NUMBERS]
+    if not source.decimal_mark and any(len(unusual[name]) and shows_decimal_commas(unusual[name]) for name in numbers):
+        values = values.with_columns(
+            pl.when(~may_be_thousands(pl.lit(text[name]))).then(name).alias(name) for name in numbers
+        )
+    return values.hstack([text[column.name].alias(text_of(column.name)) for column in columns])
 
 
 def read_values(text: pl.Series, column: Column, timezone: str = "UTC") -> pl.Series:
@@ -84,10 +96,20 @@ def _quick(text: pl.Series, column: Column, source: Source) -> pl.Expr:
     return pl.when(cell.str.json_path_match("$").is_not_null()).then(cell)
 
 
-def _completed(values: pl.Series, text: pl.Series, column: Column, source: Source) -> pl.Series:
-    if values.null_count() == text.null_count() or column.type == "boolean":
+def _left_unread(values: pl.Series, text: pl.Series) -> pl.Series:
+    """The distinct texts that the quick reading made nothing of."""
+    return (
+        text.clear()
+        if values.null_count() == text.null_count()
+        else text.filter(values.is_null()).drop_nulls().unique()
+    )
+
+
+def _completed(
+    values: pl.Series, text: pl.Series, unusual: pl.Series | None, column: Column, source: Source
+) -> pl.Series:
+    if unusual is None or unusual.is_empty():
         return values
-    unusual = text.filter(values.is_null()).drop_nulls().unique()
     # East Asian keyboards type digits and signs at full width.
     narrow = unusual.str.replace_many(_FULL_WIDTH)
     if column.type in NUMBERS:
@@ -98,8 +120,6 @@ def _completed(values: pl.Series, text: pl.Series, column: Column, source: Sourc
         read = pl.Series([cell if _is_json(cell) else None for cell in unusual], dtype=pl.String)
     if read.null_count() < len(read):
         values = values.fill_null(text.replace_strict(unusual, read, default=None, return_dtype=values.dtype))
-    if column.type in NUMBERS and not source.decimal_mark and (doubted := doubted_points(text, unusual)) is not None:
-        values = pl.select(pl.when(~doubted).then(values)).to_series()
     return values.alias(column.name)
 
 

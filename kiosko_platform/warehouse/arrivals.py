@@ -54,9 +54,11 @@ def new_arrival(
     """The arrival of a name, path and checksum that are seen for the first time."""
     name, path, sha256 = file
     stated = stated_arrival(path, contract.source.timezone)
-    arrival = Arrival(name=name, sha256=sha256, time=stated or asked or modified_at(path))
+    arrival = Arrival(name=name, sha256=sha256, time=stated or modified_at(path))
     if earlier and earlier.fresh and (first := known_arrival(store, contract.dataset, day, name, earlier.sha256)):
         fresh_at, note = min(first.fresh_at or first.time, earlier.arrival), "a correction of a file that was fresh"
+    elif asked and not stated:  # It lasts for freshness alone, so that a mistyped time holds back no row for good.
+        fresh_at, note = asked, "judged as of the time that was given at its first run"
     elif day and not stated and _backlog(store, contract).get(name) == path.stat().st_size and not earlier:
         fresh_at, note = (
             store.project.policy.schedule.due(day),

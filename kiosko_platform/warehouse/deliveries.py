@@ -51,7 +51,8 @@ class Day:
         remarks = list(unusable.values())
         landed = {name: arrival for name, arrival in intake.arrivals.items() if name not in unusable}
         # A snapshot is what is there now, so a file that has replaced another takes its place.
-        replaced = self.day is None and bool(landed.keys() - self.standing.keys())
+        known = {file.sha256 for file in self.standing.values()}
+        replaced = not self.day and any(n not in self.standing and a.sha256 not in known for n, a in landed.items())
         files = {}
         for name in dict.fromkeys([*self.standing, *landed]):
             if name in landed:
@@ -130,16 +131,17 @@ class Day:
             unsettled = self.unsettled(earlier, arrival) if earlier and earlier.accepted else None
         except UnreadableError:  # The gate will say why.
             fixes, unsettled = {}, None
+        published_as_it_is = unsettled is not None and not changed
         return Delivery(
-            arrival.name,
-            self.raw(arrival),
-            self.asked or arrival.time,
-            None if self.asked else arrival.fresh_at,
-            unsettled,
-            changed,
-            as_frame(fixes, self.contract),
-            None if unsettled is not None and not changed else copy_of,
-            len(arrival.erased_lines),
+            name=arrival.name,
+            content=self.raw(arrival),
+            arrival=self.asked or arrival.time,
+            fresh_at=None if self.asked else arrival.fresh_at,
+            unsettled=unsettled,
+            changed=changed,
+            corrections=as_frame(fixes, self.contract),
+            copy_of=None if published_as_it_is else copy_of,
+            erased=len(arrival.erased_lines),
         )
 
     def corrections(self, file: Arrival | JudgedFile) -> dict[int, Correction]:
@@ -160,9 +162,13 @@ class Day:
         if self.day is None or not is_kept(self.store, self.contract, self.day, earlier.name, earlier.sha256):
             return None
         try:
-            apart = pl.col(LINE).is_in(held.implode()) | pl.col(LINE).is_in(list(self.corrections(earlier)))
-            published = self.texts(self.raw(earlier)).filter(~apart)
+            fixed = self.corrections(earlier)
+            published = self.texts(self.raw(earlier)).filter(~pl.col(LINE).is_in([*held, *fixed]))
         except UnreadableError:  # The file was sent anew because the contract no longer fits the old one.
             return None
-        # In a corrected file, a published record is one whose text is as it was.
-        return self.texts(self.raw(arrival)).join(published, on=_TEXT, how="anti")[LINE]
+        # In a corrected file, a published record is one whose text is as it was, or whose correction still holds.
+        applied = [fixed[line] for line in fixed.keys() - set(held) if fixed[line].action != "discard"]
+        still = [line for line, correction in self.corrections(arrival).items() if correction in applied]
+        return (
+            self.texts(self.raw(arrival)).join(published, on=_TEXT, how="anti").filter(~pl.col(LINE).is_in(still))[LINE]
+        )

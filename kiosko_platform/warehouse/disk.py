@@ -14,6 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from kiosko_platform.errors import KioskoError
 
 FORMAT_VERSION = 1
+_LARGE_CACHE = 4 << 20
 # A soft lock is a marker file, which a killed holder would leave behind for ever.
 _lock = partial(FileLock, mode=0o600, fallback_to_soft=False)
 
@@ -89,6 +90,12 @@ class Disk:
             Path(f"{folder}.lock").unlink(missing_ok=True)
 
     def sweep(self) -> None:
+        """Remove what killed processes left, and the checksums of files that have changed since."""
+        if (cache := self.work / "checksums").exists() and cache.stat().st_size > _LARGE_CACHE:
+            lines = cache.read_bytes().split(b"\n")
+            if len(newest := {line[64:].rpartition(b"(")[0]: line for line in lines}) < len(lines) / 2:
+                self.write(cache, b"\n".join(newest.values()))
+                self._checksums_read = 0
         for folder in (self.work / "scratch").glob("*/"):
             with suppress(Timeout), _lock(f"{folder}.lock", timeout=0):
                 shutil.rmtree(folder, ignore_errors=True)

@@ -46,16 +46,15 @@ def needs_judging(store: Store, contract: Contract, day: date | None, files: Fil
         return True
     kept = {file.name for file in record.standing.files if not file.copy_of} if record.standing else set()
     gone = record.seen.keys() - files.keys()
-    parts = [*record.latest.parts[1:], *(record.standing.parts if record.standing else ())]
-    return (
-        any(name not in kept or name in record.unusable for name in gone)
-        or any(
-            name not in record.seen or state_of(store, contract, path) != record.seen[name]
-            for name, path in files.items()
-        )
-        or any(version_of(store, contract, day, name) != version for name, version in record.depends_on.items())
-        or any(store.disk.checksum(judged_path(store, contract.dataset, day, part)) != part for part in parts)
+    # The accepted rows of a rejected delivery are never read again.
+    needed = [record.latest.quarantine, *(record.standing.parts if record.standing else ())]
+    withdrawn = any(name not in kept or name in record.unusable for name in gone)
+    delivered = (
+        name not in record.seen or state_of(store, contract, p) != record.seen[name] for name, p in files.items()
     )
+    outdated = (version_of(store, contract, day, name) != version for name, version in record.depends_on.items())
+    damaged = (store.disk.checksum(judged_path(store, contract.dataset, day, part)) != part for part in needed)
+    return withdrawn or any(delivered) or any(outdated) or any(damaged)
 
 
 def _is_awaited(store: Store, contract: Contract, day: date | None) -> bool:
@@ -91,7 +90,7 @@ def ingest(
         versions = {name: version_of(store, contract, day, name) for name in names}
         unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
         around = replace(surroundings(store, contract, day, past.damaged), guarded=guarded)
-        while True:
+        while True:  # Judged again, with its last good version, for each file that turns out to be spoiled.
             chosen = past.select(intake, unusable)
             deliveries = past.deliveries(chosen.arrivals)
             judgement = _judge(contract, deliveries, around, chosen, intake, folder)
@@ -158,18 +157,22 @@ def _judge(
 
 
 def _spoiled(past: Day, chosen: Selection, judgement: Judgement) -> dict[str, Remark]:
-    """Files that had published rows and now are unreadable or have none."""
+    """Files that would take the place of published rows, and are unreadable or have no well-formed record."""
     spoiled = {}
-    for name, earlier in past.standing.items():
-        if name not in chosen.arrivals or not earlier.accepted:
+    displaced = any(file.accepted and name not in chosen.arrivals for name, file in past.standing.items())
+    for name, arrival in chosen.arrivals.items():
+        earlier, outcome = past.standing.get(name), judgement.files.get(name)
+        if not (earlier.accepted if earlier else displaced):
             continue
-        same = chosen.arrivals[name].sha256 == earlier.sha256
-        if cause := judgement.unreadable.get(name):
-            if same:
+        if earlier and earlier.sha256 == arrival.sha256:
+            if cause := judgement.unreadable.get(name):
                 raise KioskoError(f"The contract no longer fits a published file, so nothing changed: {cause}")
-            spoiled[name] = Remark("validity", f"{cause} Its last good version stays", fails=True)
-        elif not same and not judgement.files[name].rows:
-            spoiled[name] = Remark("volume", f"{name} now has no rows, and its last good version stays", fails=True)
+        elif not outcome:
+            spoiled[name] = Remark("validity", f"{judgement.unreadable[name]} Its last good version stays", fails=True)
+        elif outcome.rows == outcome.malformed:
+            what = "no well-formed record" if outcome.rows else "no rows"
+            text = f"{name} now has {what}, and its last good version stays"
+            spoiled[name] = Remark("validity" if outcome.rows else "volume", text, fails=True)
     return spoiled
 
 

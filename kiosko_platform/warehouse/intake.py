@@ -111,7 +111,7 @@ def source_table(database: Path, table: str) -> Iterator[duckdb.DuckDBPyRelation
             "is missing: the database has no such table. Restore it, or correct source.table."
         ) from None
     except duckdb.Error as error:
-        if "lock" in str(error).lower():
+        if "Could not set lock" in str(error):
             raise KioskoError(f"{database.name} is open for writing elsewhere. Run again once it is closed.") from None
         raise UnreadableError(f"can't be read ({type(error).__name__}). Check that it is a DuckDB file.") from None
 

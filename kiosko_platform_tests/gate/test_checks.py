@@ -92,3 +92,14 @@ def test_the_guard_stops_bad_rows_without_quoting_them(tmp_path):
         guard(contract(ID | {"max_length": 2}), tmp_path / "rows", values=True)
     assert "canary" not in str(caught.value)
     assert caught.value.__context__ is None
+
+
+def test_a_rule_sees_the_sources_clock_and_survives_a_zero_divisor():
+    columns = [{"name": "t", "type": "timestamp"}, {"name": "d", "type": "date"}, {"name": "a", "type": "decimal"}, QTY]
+    rules = ["cast(t as date) = d", "t >= timestamp '2026-08-15 08:00:00'", "a / qty < 100"]
+    terms = contract(*columns, source={"timezone": "Asia/Tokyo"}, rules=[{"name": sql, "sql": sql} for sql in rules])
+    rows = pl.DataFrame({"t": "2026-08-15 08:30", "d": "2026-08-15", "a": ["1", "1", "500"], "qty": ["1", "0", "2"]})
+    assert run_full_gate(rows, terms).quarantine["_reasons"].to_list() == [
+        ["qty is below 1"],
+        ["the row breaks rule a / qty < 100"],
+    ]

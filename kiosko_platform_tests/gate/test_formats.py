@@ -200,3 +200,45 @@ def test_flat_json_lines_read_the_same_with_and_without_the_quick_path(judged):
     assert quick.rows == 301
     assert quick.clean.equals(slow.clean)
     assert quick.quarantine.equals(slow.quarantine)
+
+
+@pytest.mark.parametrize("header", ['id,note,"qty', 'id,"no\nte",qty'])
+def test_a_quote_in_the_header_swallows_no_record(header, judged):
+    assert judged(header + "\n" + "".join(f"K{n},x,1\n" for n in range(30))).accepted == 30
+
+
+def test_a_text_record_above_the_header_stops_the_file(judged):
+    with pytest.raises(KioskoError, match="record above its header"):
+        judged("A,x\nid,note\nZ,y\n", terms=contract(*NOTED.columns[:2]))
+    assert judged("Title,\nid,note\nZ,y\n", terms=contract(*NOTED.columns[:2])).accepted == 1
+
+
+def test_a_formula_with_no_saved_result_is_not_a_missing_value(tmp_path):
+    workbook(tmp_path / "f.xlsx", Data=[["id", "note", "qty", "own"], ["A", "x", 1, "=1+1"], ["B", "x", "=1+1"]])
+    with pytest.raises(KioskoError, match="no saved result, in row 3"):
+        run_full_gate(tmp_path / "f.xlsx", NOTED)
+
+
+def test_every_row_of_a_frame_is_a_record():
+    result = run_full_gate(pl.DataFrame({"id": ["A", None, "C"]}), contract(ID))
+    assert (result.rows, result["completeness"].failed_rows) == (3, 1)
+
+
+def test_a_databases_infinity_holds_its_row_alone():
+    frame = pl.DataFrame({"day": pl.Series([0, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)})
+    result = run_full_gate(frame, contract({"name": "day", "type": "date"}))
+    assert (result.clean["day"].to_list(), result.quarantine["day"].to_list()) == ([date(1970, 1, 1)], ["infinity"])
+
+
+def test_a_json_key_that_is_an_address_is_neither_shown_nor_a_row(judged):
+    result = judged('{"id":"A","note":"x","qty":1}\n{"someone@example.org": 1}\n', "f.jsonl")
+    assert (result.accepted, result.quarantined, result.unknown_columns) == (1, 1, ["(column 4)"])
+
+
+def test_decimal_commas_in_one_column_cast_doubt_on_points_in_the_next(judged):
+    terms = contract({"name": "a", "type": "decimal"}, {"name": "b", "type": "decimal"})
+    assert judged("a;b\n0,55;1.500\n1,20;7\n", terms=terms).clean.rows() == [(Decimal("1.20"), 7)]
+
+
+def test_a_malformed_record_alone_passes_no_other_check(judged):
+    assert [check.status for check in judged("id,note,qty\nA,x\n").checks[:3]] == ["SKIP", "SKIP", "FAIL"]

@@ -17,6 +17,7 @@ from kiosko_platform.gate.verdict import ROW_CHECKS
 from kiosko_platform_tests.gate.making import AS_OF, DIALECTS, contract
 
 ARRIVAL = datetime(2026, 8, 16, 9, tzinfo=UTC)
+LATEST = ARRIVAL + timedelta(minutes=5)
 BAD = object()
 # For each type, texts with what they mean.
 TEXTS = {
@@ -96,9 +97,9 @@ def plainly_judged(terms, rows):
         for column in terms.columns:
             if (value := row[column.name]) is None:
                 failed |= {"completeness"} if not column.nullable or column.name in terms.primary_key else set()
-            elif value is BAD or breaks_own_rules(value, column):
-                failed.add("validity")
-            elif column.name == terms.event_time and value > ARRIVAL + timedelta(minutes=5):
+            elif (
+                value is BAD or breaks_own_rules(value, column) or (column.name == terms.event_time and value > LATEST)
+            ):
                 failed.add("validity")
             elif column.references and value not in KNOWN:
                 failed.add("consistency")

@@ -67,10 +67,8 @@ def test_a_currency_sign_is_read_only_where_the_contract_names_it():
 
 def test_decimals_agree_with_pythons():
     rng = random.Random(1)
-    texts = [
-        f"{rng.choice('+- ')}{rng.randrange(10 ** rng.randrange(9))}.{rng.choice(['5', '25', '250', '2501', '00', '', '05e1', '5e-3'])}"
-        for _ in range(400)
-    ]
+    tails = ["5", "25", "250", "2501", "00", "", "05e1", "5e-3"]
+    texts = [f"{rng.choice('+- ')}{rng.randrange(10 ** rng.randrange(9))}.{rng.choice(tails)}" for _ in range(400)]
     for text, found in zip(texts, read("decimal", *texts), strict=True):
         exact = Decimal(text) == round(Decimal(text), 2)
         assert Decimal(found) == Decimal(text) if exact else found.startswith("x "), text

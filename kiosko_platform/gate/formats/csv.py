@@ -50,11 +50,16 @@ def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
 
 
 def _record_at(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    """The first record's cells, and how many lines it takes. A name may wrap, but a stray quote swallows nothing."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        return next(reader, []), reader.line_num
+        cells = next(reader, [])
     except csv.Error:
-        return [], 1
+        return _record_at(lines[:1], separator) if len(lines) > 1 else ([], 1)
+    wrapped = [cell for cell in cells if "\n" in cell or "\r" in cell]
+    if reader.line_num > 1 and any(separator in cell or cell.endswith(("\n", "\r")) for cell in wrapped):
+        return _record_at(lines[:1], separator)
+    return cells, reader.line_num
 
 
 def _candidates(lines: list[str], contract: Contract, separators: str, seen: list[_Candidate]) -> Iterator[Header]:

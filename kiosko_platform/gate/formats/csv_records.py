@@ -70,7 +70,8 @@ class Grammar:
         Raises UnicodeDecodeError unless it is UTF-8.
         """
         marks = block.translate(None, self.unremarkable)  # One quick pass, and all that follows looks at far less.
-        _ = marks.isascii() or block.decode()
+        if not marks.isascii():
+            block.decode()
         layout = Layout(quotes=b'"' in marks, bare=marks.isascii() and not any(space in marks for space in self.spaces))
         if not layout.quotes and (count := self._unquoted_lines(block, marks)):
             return replace(layout, size=len(block), lines=count)

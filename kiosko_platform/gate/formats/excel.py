@@ -9,7 +9,7 @@ from datetime import datetime, time
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import openpyxl
 import polars as pl
@@ -21,6 +21,9 @@ from kiosko_platform.gate.formats.chunks import LINE, Chunk, Reading, cells_of, 
 from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_header, match_header, preamble_notes
 
 MAX_WORKBOOK_BYTES = 1 << 30
+# A formula whose result was never saved, as programs other than spreadsheets write it, would read as an empty cell.
+_NO_RESULT = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+_UNCOMPUTED = "\0uncomputed"
 _LONGEST_CELL = 32_767
 Rows = list[list[str | None]]
 
@@ -28,6 +31,11 @@ Rows = list[list[str | None]]
 def read_excel(path: Path, contract: Contract) -> Reading:
     sheets = _read_sheets(path, contract)
     title, header, top = _find_header(sheets, contract)
+    for line, row in enumerate(sheets[title][top + 1 :], top + 2):
+        if _UNCOMPUTED in row and any(
+            name for name, cell in zip(header.names, row, strict=False) if cell == _UNCOMPUTED
+        ):
+            raise UnreadableError(f"has a formula with no saved result, in row {line}. Open it in Excel and save it.")
     notes = preamble_notes(sheets[title][:top], header, contract)
     notes += [f"sheet {name} skipped" for name, rows in sheets.items() if name != title and any(map(any, rows))]
     return Reading(_chunks(sheets[title][top + 1 :], top + 2, header), header.cells, header.unknown, notes)
@@ -93,6 +101,8 @@ def read_sheets(path: Path, only: str | None = None, decimal_mark: str = ".") ->
             limit = min(unpack_limit(path.stat().st_size), MAX_WORKBOOK_BYTES)
             if sum(member.file_size for member in archive.infolist()) > limit:
                 raise UnreadableError(f"unpacks to more than its limit of {limit >> 20:,} MiB. Send it as CSV.")
+            parts = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+            uncomputed = any(_NO_RESULT.search(archive.read(name)) for name in parts)
         with (
             warnings.catch_warnings(action="ignore"),
             path.open("rb") as file,
@@ -101,11 +111,25 @@ def read_sheets(path: Path, only: str | None = None, decimal_mark: str = ".") ->
             sheets = [sheet for sheet in book.worksheets if only is None or sheet.title.casefold() == only.casefold()]
             if not sheets:
                 raise UnreadableError(f"has no sheet {only}. Set source.sheet to one of {', '.join(book.sheetnames)}.")
-            return {sheet.title: list(_rows(sheet, decimal_mark)) for sheet in sheets}
+            found = {sheet.title: list(_rows(sheet, decimal_mark)) for sheet in sheets}
+            if uncomputed:
+                _mark_uncomputed(file, found)
+            return found
     except (KioskoError, MemoryError):
         raise
     except Exception:  # openpyxl has no error class of its own for a damaged workbook.
         raise UnreadableError("is not a whole .xlsx workbook. Save it again as .xlsx, with no password.") from None
+
+
+def _mark_uncomputed(file: IO[bytes], sheets: dict[str, Rows]) -> None:
+    with closing(openpyxl.load_workbook(file, read_only=True, keep_links=False)) as book:
+        for title, rows in sheets.items():
+            sheet: Any = book[title]
+            sheet.reset_dimensions()
+            for row, cells in zip(rows, sheet.iter_rows(), strict=True):
+                for n, cell in enumerate(cells[: len(row)]):
+                    if cell.data_type == "f" and row[n] is None:
+                        row[n] = _UNCOMPUTED
 
 
 def _rows(sheet: Any, decimal_mark: str) -> Iterator[list[str | None]]:
@@ -119,7 +143,7 @@ def _rows(sheet: Any, decimal_mark: str) -> Iterator[list[str | None]]:
 def _text(cell: Any, decimal_mark: str) -> str | None:
     value = cell.value
     if value is None or isinstance(value, str):
-        return value and unescape(value)
+        return value and re.sub("_x00[01][0-9A-Fa-f]_", lambda code: unescape(code[0]), value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, datetime):

@@ -40,7 +40,14 @@ class Header:
     @property
     def unknown(self) -> list[str]:
         cells = enumerate(self.cells[: self.named_width])
-        return [cell[:80] or f"(unnamed column {n + 1})" for n, cell in cells if not self.names[n]]
+        return [_shown(cell, n + 1) for n, cell in cells if not self.names[n]]
+
+
+def _shown(name: str, number: int) -> str:
+    """A name that looks like an address or a phone number may be a value in the wrong place."""
+    if not name:
+        return f"(unnamed column {number})"
+    return f"(column {number})" if re.search(r"\S@\S|(?:\d[ .()-]{0,2}){9}", name) else " ".join(name[:80].split())
 
 
 def match_header(cells: Sequence[str | None], contract: Contract) -> Header:
@@ -77,8 +84,11 @@ def preamble_notes(rows: Sequence[Sequence[str | None]], header: Header, contrac
     columns = [contract.by_name.get(name or "") for name in header.names]
     figures = [n for n, column in enumerate(columns) if column and column.type in NUMBERS + TIMES]
     for line, row in enumerate(rows, 1):
-        cells = [(row[n] or "").strip() for n in figures if len(row) >= header.named_width]
-        if cells and all(re.fullmatch(r"[-+]?\d[-+\d.,:/ TZ]*", cell) for cell in cells):
-            raise UnreadableError(f"has a record above its header, on line {line}. Move the header to the top.")
+        cells = [(cell or "").strip() for cell in row[: header.named_width]] if len(row) >= header.named_width else []
+        filled = [cells[n] for n in figures if cells and cells[n]]
+        numeric = filled and all(re.fullmatch(r"[-+]?\d[-+\d.,:/ TZ]*", cell) for cell in filled)
+        # With only text columns, a title differs from a record by its empty cells alone.
+        if numeric or (not figures and sum(map(bool, cells)) >= max(2, header.named_width - 1)):
+            raise UnreadableError(f"has a record above its header, on line {line}. Make the header the first line.")
     titles = sum(any(cell and cell.strip() for cell in row) for row in rows)
     return [f"{titles} line{'s' * (titles > 1)} above the header skipped"] if titles else []

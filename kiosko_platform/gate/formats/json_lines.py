@@ -96,9 +96,10 @@ class _Reader:
         if not self.keys:
             raise UnreadableError("is empty, or has no line that is a JSON object. Write one object to a line.")
         header = match_header(list(self.keys), self.contract)
-        # Writers leave out null values, so a key that no record has is a missing column only if it can't be null.
+        # Writers leave out null values, so a key that no record has is a missing column only if it can't be null,
+        # or may have come under another name.
         needed = [name for name in header.missing if not self.contract.by_name[name].nullable]
-        if needed or not header.matches:
+        if needed or not header.matches or (header.missing and header.unknown):
             accept_header([header], self.contract)
         self.reading.header, self.reading.unknown = header.cells, header.unknown
 
@@ -152,18 +153,18 @@ class _Reader:
                         for name, n in zip(self.names, places, strict=True)
                     ]
                     return [*cells, line, None, None]
-                fault = "the record gives a column twice"
+                fault = "the record gives a column twice, or none of the columns"
         except (ValueError, RecursionError):
             pass
         return [*[None] * len(self.names), line, fault, text] if text.strip() else None
 
     def places(self, keys: tuple[str, ...]) -> list[int] | None:
-        """Where each of the contract's columns is among these keys, or None if one is there twice."""
+        """Where each of the contract's columns is among these keys, or None if one is twice or none at all."""
         if keys not in self.shapes:
             self.keys |= dict.fromkeys(key.encode().decode() for key in keys)
             match_header(list(self.keys), self.contract)
             found = match_header(keys, self.contract).names
-            twice = any(name and found.count(name) > 1 for name in found)
+            twice = not any(found) or any(name and found.count(name) > 1 for name in found)
             self.shapes[keys] = None if twice else [found.index(name) if name in found else -1 for name in self.names]
         return self.shapes[keys]
 
@@ -171,5 +172,6 @@ class _Reader:
         if isinstance(value, _Number):
             return stored_number(value, self.contract, name)
         text = value if value is None or isinstance(value, str) else encode(value)
-        _ = text is None or text.isascii() or text.encode()  # Half of a surrogate pair is no text.
+        if text and not text.isascii():
+            text.encode()  # Raises on half of a surrogate pair, which is no text.
         return text

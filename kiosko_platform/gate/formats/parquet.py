@@ -8,7 +8,7 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, Reading, cells_of, number_text
+from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, Reading, cells_of, number_text, shaped
 from kiosko_platform.gate.formats.header import Header, accept_header, match_header
 
 _CELLS_IN_A_CHUNK = 1_500_000
@@ -17,13 +17,13 @@ _DAMAGED = "is not a whole Parquet file. Have it sent again."
 
 def read_parquet(path: Path, contract: Contract) -> Reading:
     try:
-        return read_frame(pl.scan_parquet(path, glob=False, hive_partitioning=False), contract)
+        return read_frame(pl.scan_parquet(path, glob=False, hive_partitioning=False), contract, stored=True)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise UnreadableError(_DAMAGED) from None
 
 
-def read_frame(frame: pl.LazyFrame, contract: Contract) -> Reading:
-    """Rows count from line 1."""
+def read_frame(frame: pl.LazyFrame, contract: Contract, stored: bool = False) -> Reading:
+    """Rows count from line 1. An empty row of a `stored` file is no record, as in any other format."""
     schema = frame.collect_schema()
     header = accept_header([match_header(schema.names(), contract)], contract)
     text = {
@@ -34,19 +34,27 @@ def read_frame(frame: pl.LazyFrame, contract: Contract) -> Reading:
 
     def chunks() -> Iterator[Chunk]:
         for start in range(0, height, step):
-            yield partial(_read, frame.slice(start, step), start + 1, text, header)
+            if stored:  # Damage must show before any row is judged.
+                _collected(frame.slice(start, step))
+            yield partial(_read, frame.slice(start, step), start + 1, text, header if stored else None)
 
     return Reading(chunks(), header.cells, header.unknown)
 
 
-def _read(rows: pl.LazyFrame, line: int, text: dict[str, pl.Expr], header: Header, names: Sequence[str]) -> Cells:
-    whole = set(names) >= set(header.names) - {None}
-    wanted = [cell for label, cell in text.items() if whole or label in names]
+def _collected(rows: pl.LazyFrame) -> pl.DataFrame:
     try:
-        cells = rows.select(*wanted, (pl.int_range(pl.len(), dtype=pl.UInt32) + line).alias(LINE)).collect()
+        return rows.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise UnreadableError(_DAMAGED) from None
-    return cells_of(cells, names, header)
+
+
+def _read(
+    rows: pl.LazyFrame, line: int, text: dict[str, pl.Expr], header: Header | None, names: Sequence[str]
+) -> Cells:
+    whole = header and set(names) >= set(header.names) - {None}
+    wanted = [cell for label, cell in text.items() if whole or label in names]
+    cells = _collected(rows.select(*wanted, (pl.int_range(pl.len(), dtype=pl.UInt32) + line).alias(LINE)))
+    return cells_of(cells, names, header) if header else Cells(shaped(cells, names))
 
 
 def _cell(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> pl.Expr:
@@ -61,8 +69,13 @@ def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_nested():
         encoded = pl.struct(value.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
         return pl.when(value.is_not_null()).then(encoded)
-    if isinstance(dtype, pl.Datetime):
-        return value.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + "%:z" * bool(dtype.time_zone))
+    if isinstance(dtype, pl.Datetime | pl.Date):
+        zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone
+        layout = "%Y-%m-%d" + "T%H:%M:%S%.f" * (dtype != pl.Date) + "%:z" * bool(zoned)
+        # A database's "infinity" is a number that Polars panics on when it prints it.
+        ticks = {"ms": 86_400_000, "us": 86_400_000_000}.get(getattr(dtype, "time_unit", ""), 1)
+        sane = value.to_physical().abs() < (2**63 - 1 if getattr(dtype, "time_unit", "") == "ns" else 3_000_000 * ticks)
+        return pl.when(~sane).then(pl.lit("infinity")).otherwise(pl.when(sane).then(value).dt.to_string(layout))
     if dtype == pl.Duration:
         return value.dt.to_string("iso")
     return value.cast(pl.String).str.strip_suffix(".0") if dtype.is_float() else value.cast(pl.String)

@@ -40,7 +40,8 @@ class TextFile:
         """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
         block = self.unchecked_lines_at(offset, line, size or chunks.BLOCK_BYTES)
         with utf8_required(line):
-            _ = block.isascii() or block.decode()
+            if not block.isascii():
+                block.decode()
         return block
 
     def unchecked_lines_at(self, offset: int, line: int, size: int) -> bytes:
