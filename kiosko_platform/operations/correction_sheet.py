@@ -87,7 +87,12 @@ def _would_be_converted(name: str, contract: Contract) -> pl.Expr:
 
 def _sheet_rows(contract: Contract, path: Path) -> Iterator[dict[str, Any]]:
     names = [*contract.by_name, ACTION, ROW_ID]
-    columns = tuple(Column.model_validate({"name": name, "type": "string", "nullable": False}) for name in names)
+    # A header that is no column's exact name goes to the last column that it folds to, so these keep `_line` from
+    # being taken for a contract's `line`. They have a second underscore, as the reader adds a `_line` of its own.
+    unread = [f"_{name}" for name in (REASONS, FILE, LINE, RECORD)]
+    columns = tuple(
+        Column.model_validate({"name": name, "type": "string", "optional": name in unread}) for name in names + unread
+    )
     sheet = Contract.model_construct(
         dataset="sheet", owner="", columns=columns, source=Source(decimal_mark=contract.source.decimal_mark)
     )
@@ -138,6 +143,10 @@ def _values(contract: Contract, row: Row, exported: Sequence[Row] = ()) -> Row:
     return {name: plain.get((name, row[name] or ""), row[name]) or None for name in contract.by_name}
 
 
+def _spans_lines(record: str | None) -> bool:
+    return record is not None and ("\n" in record or "\r" in record)
+
+
 def _new_corrections(
     store: Store,
     contract: Contract,
@@ -166,6 +175,11 @@ def _new_corrections(
                 continue
             if identity not in held:
                 problems.append(f"{row[_WHERE]}: this row is no longer quarantined. Export again.")
+            elif action == "edit" and _spans_lines(held[identity][RECORD]):
+                problems.append(
+                    f"{row[_WHERE]}: this malformed record runs over several lines of {file.name}, and an edit would "
+                    "lose any records among them. Have the file corrected and sent again, or discard all those lines."
+                )
             elif action == "waive" and "accuracy" not in held[identity][FAILED_CHECKS]:
                 problems.append(
                     f"{row[_WHERE]}: only accuracy can be waived, and this row doesn't fail it. Correct or discard it."

@@ -6,14 +6,13 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.formats.chunks import LINE, RECORD, Cells
 from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
+from kiosko_platform.gate.values import text_of, typed
 from kiosko_platform.governance.identifiers import IDENTIFIER
 from kiosko_platform.governance.masks import REDACTED, masked, token_key
 from kiosko_platform.governance.standing import standings
-from kiosko_platform.warehouse.corrections import (
-    row_id,
-)
+from kiosko_platform.warehouse.corrections import row_id
 from kiosko_platform.warehouse.days import DayRecord, record_of, records
 from kiosko_platform.warehouse.publishing import held_rows
 from kiosko_platform.warehouse.store import Store
@@ -51,13 +50,14 @@ def listed(store: Store, dataset: str, day: date | None) -> pl.DataFrame:
         if s.pii or s.paths or not s.protection or s.protection.classification == "restricted"
     }
     key = token_key(store) if any(shield.pii for shield in shields.values()) else ""
+    values = pl.concat(typed(Cells(frame), contract.columns, contract.source) for frame in frames)
     cells = []
     for name, shield in shields.items():
         cell = pl.col(name)
         # In a malformed or unreadable record, a personal value may have slid into any column.
         astray = cell.str.contains(IDENTIFIER)
         if hidden:
-            unreadable = pl.col(REASONS).list.eval(pl.element().str.starts_with(f"{name} is not a")).list.any()
+            unreadable = pl.lit(values[name].is_null() & values[text_of(name)].is_not_null())
             astray |= cell.is_not_null() & (pl.col(RECORD).is_not_null() | unreadable)
         mask = "token" if shield.protection and shield.protection.mask == "token" and not shield.paths else "redact"
         shown = (

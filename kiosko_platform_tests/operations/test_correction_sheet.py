@@ -10,9 +10,11 @@ from openpyxl import Workbook, load_workbook
 
 from kiosko_platform.defs.instance import open_instance
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.governance.masks import REDACTED
 from kiosko_platform.operations import correction_sheet
+from kiosko_platform.operations.quarantine import listed
 from kiosko_platform.warehouse.access import current_account
-from kiosko_platform_tests.till import D1, TEXT
+from kiosko_platform_tests.till import D1, D2, TEXT
 
 
 def export(shop, name="fix.csv", dataset="sales", day=D1):
@@ -174,3 +176,38 @@ def test_the_list_masks_personal_values_and_no_export_goes_to_a_role(till):
         assert "item is not in items.item" in shown
         assert "@example.org" not in shown
     till.kiosko("quarantine", "export", "sales", "--day", D1, "--out", till.data / "serving/clerk/a.csv", status=2)
+
+
+@pytest.mark.parametrize("name", ["fix.csv", "fix.xlsx"])
+def test_a_record_that_swallowed_others_can_be_discarded_but_not_edited(till, name):
+    till.sell(D1, "a", 'b,"tea,2', "c", "d")
+    till.settle()
+    assert submit(till, export(till, name)) == 0
+    whole = {"id": "b", "item": "tea", "price": "2", "at": f"{D1}T12:00:00"}
+    for action in ("", "edit"):
+        with pytest.raises(KioskoError, match=r"runs over several lines .* sent again"):
+            submit(till, edit(export(till, name), {3: whole | {"_action": action}}))
+    assert submit(till, edit(export(till, name), {3: {"_action": "discard"}})) == 1
+    assert (till.ids(), till.verdict(D1).discarded) == (["a"], 1)
+
+
+@pytest.mark.parametrize("name", ["fix.csv", "fix.xlsx"])
+def test_columns_may_be_named_like_the_sheet_s_own(till, name):
+    alike = ["line", "File", "reasons", "record", "action", "row_id"]
+    till.terms(*({"name": column, **TEXT} for column in alike))
+    till.sell(D1, "a,tea,,1,2,3,4,5,6", "b,tea", header=f"id,item,price,{','.join(alike)},at")
+    till.settle()
+    assert submit(till, edit(export(till, name), {2: {"price": "2"}})) == 1
+    assert till.table("sales").select(alike).rows() == [tuple("123456")]
+
+
+def test_the_list_redacts_what_is_unreadable_whatever_its_reason_says(till):
+    till.terms(
+        {"name": "name", "type": "string", "pii": True}, {"name": "n", "type": "integer", "exclusive_minimum": 0}
+    )
+    till.sell(D1, "a,tea,2,Ana,0", "c,tea,2,Cy,n/a", "d,tea,2,1,Di", header="id,item,price,name,n,at")
+    till.sell(D2, "e,tea,2,Ed,2.000", "f,pie,2,Flo,", header="id,item,price,name,n,at")
+    till.settle()
+    shown = dict(listed(till.store, "sales", None).select("id", "n").rows())
+    assert (shown["a"], shown["f"]) == ("0", None)
+    assert [shown[row] for row in "cde"] == [REDACTED] * 3
