@@ -1,21 +1,19 @@
 """The daily schedule, and the sensors that start runs and send alerts. All are on by default."""
 
 import json
-import re
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from datetime import date, timedelta
+from collections.abc import Sequence, Set
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from kiosko_platform.contracts.declared import digest
-from kiosko_platform.contracts.project import PLATFORM_ASSETS
+from kiosko_platform.defs.endings import report_endings
 from kiosko_platform.defs.instance import close_abandoned_runs, command_is_running, has_unfinished_runs
 from kiosko_platform.defs.selection import assets_for, job_of
-from kiosko_platform.defs.steps import BACKFILL_TAG, BATCH_TAG
+from kiosko_platform.defs.steps import BATCH_TAG
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.review import unrecorded
@@ -29,12 +27,11 @@ from kiosko_platform.operations.plan import (
     stale_work,
     state_behind,
 )
-from kiosko_platform.warehouse.incidents import about, close_moot_incidents, report
+from kiosko_platform.warehouse.incidents import close_moot_incidents
 from kiosko_platform.warehouse.landing import survey_landing
-from kiosko_platform.warehouse.store import Store, open_store, part_name
+from kiosko_platform.warehouse.store import Store, open_store
 
 _ON = dg.DefaultSensorStatus.RUNNING
-_ENDINGS_A_TICK = 500
 
 
 def daily_schedule(store: Store, job: Any, partitioned: bool) -> dg.ScheduleDefinition:
@@ -109,7 +106,7 @@ def _due(store: Store, earlier: dict[str, str], specs: Sequence[dg.AssetSpec]) -
     return due, asked
 
 
-def alerts_sensor(root: Path) -> dg.SensorDefinition:
+def alerts_sensor(root: Path, own_steps: Set[str]) -> dg.SensorDefinition:
     @dg.sensor(default_status=_ON, minimum_interval_seconds=30)
     def alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Reports runs that died, and sends waiting alerts: a finished backfill's, and those that failed before."""
@@ -119,7 +116,7 @@ def alerts_sensor(root: Path) -> dg.SensorDefinition:
             return dg.SkipReason(str(error))
         close_abandoned_runs(store, instance)
         close_moot_incidents(store)
-        context.update_cursor(str(_report_dead_runs(store, instance, int(context.cursor) if context.cursor else None)))
+        report_endings(store, context, own_steps)
 
         def finished(batch: str) -> bool:
             if backfill := instance.get_backfill(batch):
@@ -130,32 +127,3 @@ def alerts_sensor(root: Path) -> dg.SensorDefinition:
         return dg.SkipReason(f"Alerts that couldn't be sent: {unsent}." if unsent else "No alert is waiting.")
 
     return alerts
-
-
-def _report_dead_runs(store: Store, instance: dg.DagsterInstance, after: int | None) -> int:
-    """Kiosko's steps report their own failures. This covers the others: a killed process, or a Python asset."""
-    endings = sorted(_endings(instance, after), key=lambda record: record.storage_id)[:_ENDINGS_A_TICK]
-    for record in endings if after is not None else ():
-        if run := instance.get_run_by_id(record.run_id):
-            _report_ending(replace(store, run_id=run.run_id, batch=run.tags.get(BACKFILL_TAG)), instance, run)
-    return max((record.storage_id for record in endings), default=after or 0)
-
-
-def _report_ending(store: Store, instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
-    partition = run.tags.get("dagster/partition", "")
-    day = date.fromisoformat(partition) if re.fullmatch(r"\d{4}-\d\d-\d\d", partition) else None
-    key = f"process:{part_name(day)}"
-    if run.is_success:
-        report(store, key, None)
-        return
-    failed = [s.step_key for s in instance.get_run_step_stats(run.run_id) if s.status and s.status.value == "FAILURE"]
-    if not failed or any(not step.startswith(("make_", *PLATFORM_ASSETS)) for step in failed):
-        report(store, key, about(store, "failed run", run.job_name, day, f"run {run.run_id} failed: see its logs"))
-
-
-def _endings(instance: dg.DagsterInstance, after: int | None) -> Iterator[dg.EventLogRecord]:
-    """The runs' ends that follow the cursor. With no cursor, only the newest: what is older is history."""
-    for kind in (dg.DagsterEventType.RUN_FAILURE, dg.DagsterEventType.RUN_SUCCESS):
-        wanted = dg.RunStatusChangeRecordsFilter(event_type=kind, after_storage_id=after)
-        limit = 1 if after is None else _ENDINGS_A_TICK
-        yield from instance.fetch_run_status_changes(wanted, limit=limit, ascending=after is not None).records

@@ -24,7 +24,8 @@ def build_definitions(project: str | Path = ".", *, pictures: bool = True) -> dg
     """
     store = open_store(project)
     root = store.project.root
-    assets = [*table_assets(store, table_specs(store, pictures)), *governance_assets(store), *extension_assets(store)]
+    own = [*table_assets(store, table_specs(store, pictures)), *governance_assets(store)]
+    assets = [*own, *extension_assets(store)]
     specs = [spec for asset in assets for spec in asset.specs]
     undated = [spec.key for spec in specs if not spec.partitions_def]
     daily = dg.define_asset_job(DAILY_JOB, description="One day of everything.")
@@ -33,7 +34,7 @@ def build_definitions(project: str | Path = ".", *, pictures: bool = True) -> dg
         assets=assets,
         jobs=[daily, refresh],
         schedules=[daily_schedule(store, daily, partitioned=len(undated) < len(specs))],
-        sensors=[arrivals_sensor(root, [daily, refresh], specs), alerts_sensor(root)],
+        sensors=[arrivals_sensor(root, [daily, refresh], specs), alerts_sensor(root, {asset.op.name for asset in own})],
         resources={
             "io_manager": WarehouseIOManager(base_dir=str(store.path("tables")), data_dir=str(store.disk.data)),
             # In memory: Parquet files are the truth, and a shared database file would admit one writer only.

@@ -157,3 +157,38 @@ def test_no_asset_alone_publishes_a_rejected_day(till, daemon):
                 assert result.success == (spec.key != dg.AssetKey("sales"))
     assert till.ids("takings") == ["old"]
     assert till.files_holding("sound-but-rejected", "warehouse/tables", "serving") == []
+
+
+FRAGILE = """
+from pathlib import Path
+import dagster as dg
+
+@dg.asset
+def retention_cohorts() -> None:
+    assert Path(__file__).with_name("mended").exists()
+
+@dg.asset(partitions_def=dg.DailyPartitionsDefinition("2020-01-01"))
+def make_features() -> None:
+    assert Path(__file__).with_name("mended").exists()
+"""
+
+
+def test_a_python_asset_s_failure_is_an_incident_until_it_succeeds_or_is_removed(till, daemon):
+    def after_running(*names):
+        daemon.execute(dg.RunRequest(partition_key=D1, asset_selection=[dg.AssetKey(name) for name in names]))
+        daemon.tick("alerts")
+        return till.incidents()
+
+    till.sell(D1, "a")
+    till.settle()
+    (till.root / "extensions.py").write_text(FRAGILE)
+    daemon.load()
+    daemon.tick("alerts")
+    both = [("failed run", D1), ("failed run", "None")]
+    assert after_running("retention_cohorts", "make_features") == both
+    assert after_running("raw_sales") == both
+    (till.root / "mended").touch()
+    assert after_running("make_features") == [("failed run", "None")]
+    (till.root / "extensions.py").unlink()
+    daemon.load()
+    assert after_running("raw_sales") == []
