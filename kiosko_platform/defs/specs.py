@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import dagster as dg
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 from kiosko_platform.contracts.tables import Table, quarantine_name, raw_name
@@ -18,6 +17,7 @@ from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
 from kiosko_platform.governance.catalog import Kind
 from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.pictures import lineage_picture
+from kiosko_platform.governance.serving import code_version_of
 from kiosko_platform.governance.shields import Shield
 from kiosko_platform.governance.standing import Standing, standings
 from kiosko_platform.governance.views import View, plan_views
@@ -69,7 +69,7 @@ def table_specs(store: Store, pictures: bool = False) -> dict[str, dg.AssetSpec]
         for spec, columns in made:
             placed = spec.replace_attributes(group_name=groups[name], partitions_def=days if table.daily else None)
             specs.append((placed, columns))
-    specs += [_view_spec(view, now[view.table.name]) for view in plan_views(store).values()]
+    specs += [_view_spec(store, view, now[view.table.name]) for view in plan_views(store).values()]
     return {spec.key.to_user_string(): _with_columns(spec, columns, pictures) for spec, columns in specs}
 
 
@@ -142,7 +142,7 @@ def _model_spec(table: Table, standing: Standing) -> _Made:
     return _published_spec(table, "model", table.inputs, standing), _columns(table, standing)
 
 
-def _view_spec(view: View, standing: Standing) -> _Made:
+def _view_spec(store: Store, view: View, standing: Standing) -> _Made:
     table = view.table
     facts = {"not served": view.closed, "withheld": ", ".join(view.withheld), "rows limited by": ", ".join(view.rows)}
     about = f"What the role {view.role} sees of {table.name}, on all stored days."
@@ -152,9 +152,7 @@ def _view_spec(view: View, standing: Standing) -> _Made:
         for c in _columns(table, standing)
         if not view.closed and (shown := view.columns.get(c.name))
     ]
-    return spec.replace_attributes(
-        group_name=f"role_{view.role}", code_version=digest(view.columns, view.rows)
-    ), columns
+    return spec.replace_attributes(group_name=f"role_{view.role}", code_version=code_version_of(store, view)), columns
 
 
 def _with_columns(spec: dg.AssetSpec, columns: list[_Column], pictures: bool) -> dg.AssetSpec:

@@ -14,7 +14,7 @@ from kiosko_platform.defs.steps import AS_OF_TAG, REJUDGE_TAG, Context, RefusedE
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import applicable_checks
 from kiosko_platform.governance.admission import admit
-from kiosko_platform.governance.serving import blocked_parts, files_of, serve
+from kiosko_platform.governance.serving import blocked_parts, code_version_of, files_of, serve
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.days import DayRecord, is_due, record_of
 from kiosko_platform.warehouse.models import build
@@ -108,7 +108,7 @@ def _view(name: str, context: Context, store: Store, day: date | None) -> list[A
         results.made(
             store,
             digest(sorted(entry.checksums[-1] for entry in files.values())),
-            digest(view.columns, view.rows),
+            code_version_of(store, view),
             {file.removesuffix(".parquet"): files[file].source for file in sorted(files)},
             files=len(files),
             blocked=view.closed or blocked or None,

@@ -86,7 +86,7 @@ def _made(store: Store, name: str, kind: str, day: date) -> dict[str, Any]:
         if not entry or entry.blocked:
             return {}
         inputs = {f"{base}/{part_name(part)}": entry.source}
-        return {"run_id": entry.run_id, "code_version": entry.recipe, "inputs": inputs, "version": entry.checksums[-1]}
+        return entry.model_dump(include={"run_id", "code_version"}) | {"inputs": inputs, "version": entry.checksums[-1]}
     if kind in ("raw", "quarantine"):
         record = record_of(store, base, part)
         if not record or not (edition := record.standing if kind == "raw" else record.latest):

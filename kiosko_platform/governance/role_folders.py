@@ -16,6 +16,7 @@ class Served(Fact):
     """One file of a role's folder."""
 
     recipe: str
+    code_version: str | None = None
     source: str
     checksums: list[str]
     """The last is the file's. The others were, in case the publisher died before it replaced them."""

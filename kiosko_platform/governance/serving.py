@@ -19,10 +19,16 @@ from kiosko_platform.warehouse.tables import fits, is_whole, own_stamps, part_pa
 Files = dict[str, tuple[Path, Served]]
 
 
-def _recipe(store: Store, view: View, key: str) -> str:
+def code_version_of(store: Store, view: View) -> str:
+    """Changes when the view's plan or one of its masks does."""
     masks = [mask_version(mask, store.project.root) for shown in view.columns.values() for mask in shown.masks]
     origins = [view.table.origins[name] for name in view.columns]
-    return digest(view.columns, origins, view.rows, view.scanned, masks, key if "token" in masks else None)
+    return digest(view.columns, origins, view.rows, view.scanned, masks)
+
+
+def _recipe(store: Store, view: View, key: str) -> str:
+    """All that decides a file's content besides its source: the code, and the token key if it needs one."""
+    return digest(code_version_of(store, view), key)
 
 
 def _key_for(store: Store, view: View, create: bool) -> str:
@@ -87,7 +93,7 @@ def serve(store: Store, name: str) -> View | None:
 
 def _serve_parts(store: Store, view: View) -> None:
     key = _key_for(store, view, create=True)
-    recipe = _recipe(store, view, key)
+    code, recipe = code_version_of(store, view), _recipe(store, view, key)
     with store.disk.lock(view.table.name), store.disk.scratch() as folder:
         write, remove = _differences(store, view, recipe)
         new: Files = {}
@@ -96,8 +102,8 @@ def _serve_parts(store: Store, view: View) -> None:
                 source, out = part_path(store, view.table.name, day_named(Path(file).stem)), folder / Path(file).name
                 column = render(view, source, version, key, out)
                 blocked = column and f"{column} holds an e-mail address or a phone number: mark it pii"
-                made = {"recipe": recipe, "source": version, "blocked": blocked, "run_id": store.run_id}
-                new[file] = out, Served.model_validate(made | {"checksums": [sha256_of(out)]})
+                made = {"recipe": recipe, "code_version": code, "source": version, "run_id": store.run_id}
+                new[file] = out, Served.model_validate(made | {"blocked": blocked, "checksums": [sha256_of(out)]})
         except BaseException:  # What was made by an older plan may show too much, so it goes even now.
             outdated = [file for file, entry in files_of(store, view).items() if entry.recipe != recipe]
             _publish(store, view, {}, list({*remove, *outdated}))

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from kiosko_platform.defs.instance import open_instance
+from kiosko_platform.defs.specs import table_specs
 from kiosko_platform_tests.commands import kiosko, kiosko_json
 
 
@@ -79,3 +80,17 @@ def test_an_unknown_column_or_day_says_so(loaded_sample):
     assert "fact_orders.revenue" in kiosko("lineage", "fact_orders.revenu", project=loaded_sample, status=2).stderr
     empty = kiosko("lineage", "fact_orders.revenue", "--day", "2026-01-01", project=loaded_sample, status=2)
     assert "has nothing for 2026-01-01" in empty.stderr
+
+
+def test_a_view_has_one_code_version_in_its_spec_its_run_and_its_lineage(sample):
+    key = dg.AssetKey(["analyst", "customers"])
+    step, *_ = kiosko_json("lineage", "analyst/customers.customer_email", "--day", "2026-08-14", project=sample.root)[
+        "steps"
+    ]
+    with open_instance(sample.store) as instance:
+        tags = instance.get_latest_materialization_event(key).asset_materialization.tags
+    assert (
+        step["code_version"]
+        == tags["dagster/code_version"]
+        == table_specs(sample.store)["analyst/customers"].code_version
+    )
