@@ -12,6 +12,8 @@ from kiosko_platform.warehouse.incidents import Alert, Incidents, incidents, upd
 from kiosko_platform.warehouse.store import Store
 
 SUMMARY_ABOVE, _SUMMARY_LINES = 5, 50
+# Wherever Apprise would split, so that each URL's success is known. Elsewhere, `,` and `;` are part of a URL.
+_BETWEEN_URLS = re.compile(r"[\s,;]+(?=\w+://|$)|[,;]*\s+")
 
 
 def ui_url() -> str:
@@ -71,7 +73,7 @@ def send_alerts(store: Store, finished: Callable[[str], bool], retry: bool = Tru
     """Send what waits, except for batches that aren't `finished`. Returns how many alerts couldn't be sent."""
     if not any(retry or not alert.tried for alert in incidents(store).unsent):
         return 0
-    urls = [url for url in re.split(r"\s+|,(?=\s|\w+://)", os.environ.get("KIOSKO_ALERT_URLS", "")) if url]
+    urls = [url for url in _BETWEEN_URLS.split(os.environ.get("KIOSKO_ALERT_URLS", "")) if url]
     with store.disk.lock("alerts"):
         ready = [alert for alert in incidents(store).unsent if alert.tried or not alert.batch or finished(alert.batch)]
         reached = {alert.id: list(alert.reached) for alert in ready}

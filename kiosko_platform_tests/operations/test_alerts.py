@@ -85,3 +85,16 @@ def test_a_failed_model_is_an_incident_until_it_is_repaired_or_removed(till, inb
     (till.root / "contracts/models/numbers.yaml").unlink()
     till.run()
     assert inbox.titles == ["failed run in numbers", "Cleared: failed run in numbers"]
+
+
+@pytest.mark.parametrize("between", [";", "; ", " ;", ",", ",;", " "])
+def test_each_url_of_a_list_is_retried_by_itself(till, inbox, monkeypatch, between):
+    with open_inbox() as other:
+        monkeypatch.setenv("KIOSKO_ALERT_URLS", inbox.url + between + other.url)
+        till.sell(D1, "a,pie,1")
+        till.settle()
+        other.down = True
+        assert send(till) == 1
+        other.down = False
+        assert send(till) == 0
+    assert inbox.titles == other.titles == [f"failed checks in sales {D1}"]
