@@ -14,10 +14,11 @@ from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.governance.admission import unheard
 from kiosko_platform.governance.erasure import unfinished_erasures
 from kiosko_platform.governance.ledger import read_ledger
+from kiosko_platform.governance.overdue import is_overdue
 from kiosko_platform.governance.retention import due_for_deletion, expired, unfinished_deletions
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.serving import all_current
-from kiosko_platform.warehouse.days import is_due, judged_days, record_of, records
+from kiosko_platform.warehouse.days import judged_days, record_of, records
 from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.duckdb_views import warehouse_database_is_current
 from kiosko_platform.warehouse.incidents import failed_steps, incidents
@@ -119,16 +120,14 @@ def state_behind(store: Store, work: Work, landing: Landing) -> str:
 
 def missing_days(store: Store, dataset: str, landing: Landing) -> list[date]:
     """The days whose scheduled run has passed with no file."""
-    table, schedule, now = store.project.tables[dataset], store.project.policy.schedule, datetime.now(UTC)
+    schedule = store.project.policy.schedule
     known = [day for day in (*landing.deliveries[dataset], *records(store, dataset)) if day]
     first = store.project.contract(dataset).source.start or min(known, default=schedule.today())
     days = (first + timedelta(n) for n in range((schedule.today() - first).days))
     return [
         day
         for day in days
-        if day not in landing.deliveries[dataset]
-        and schedule.due(day) <= now
-        and is_due(store, table, day)
+        if is_overdue(store, dataset, day, landing)
         and ((record := record_of(store, dataset, day)) is None or record.missing)
     ]
 

@@ -83,3 +83,12 @@ def test_a_table_with_no_owner_is_kept_off_the_page(shop):
     shop.contract("sales", NUMBER)
     shop.declare("models/nobodys", query="select n from sales")
     assert list(tables_on(build_page(shop))) == ["sales"]
+
+
+def test_a_day_that_has_landed_is_not_missing_while_it_waits_to_be_judged(shop):
+    shop.contract("sales", NUMBER, "sales_{date}.csv", {"start": "2024-02-26", "end": "2024-02-28"})
+    shop.settle("2024-02-26")
+    assert states(shop, "sales") == ["missing"] * 3
+    shop.deliver("sales_2024-02-26.csv", "n\n1\n")
+    shop.deliver("sales_2024-02-27.csv", "n\n1\n")
+    assert states(shop, "sales") == ["waiting", "waiting", "missing"]

@@ -15,6 +15,7 @@ from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.site.history import history
 from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import plan_views
+from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.store import Store
 
 _ON_VIOLATION = {
@@ -28,10 +29,11 @@ _SQL_QUOTES = re.compile(r""""(?:[^"]|"")*"|\be'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')
 def page_content(store: Store, listing: Listing, controls: pl.DataFrame) -> dict[str, Any]:
     policy, now = store.project.policy, standings(store)
     entries = {entry["table"]: entry for entry in catalog_entries(store, listing)}
+    landing = survey_landing(store.acting_as("extractor"))
     return {
         "today": str(policy.schedule.today()),
         "checks": CHECKS,
-        "tables": [_table(store, listing[name], entry) for name, entry in sorted(entries.items())],
+        "tables": [_table(store, listing[name], entry, landing) for name, entry in sorted(entries.items())],
         "others": [_traced(listed) for listed in listing.values() if not listed.is_table],
         "roles": [
             {"name": name, "description": role.description, "rawPii": now.policy.raw_pii[name], "rows": list(role.rows)}
@@ -65,7 +67,7 @@ def _traced(listed: Listed) -> dict[str, Any]:
     return {"name": listed.name, "kind": listed.kind, "columns": columns, "filters": filters}
 
 
-def _table(store: Store, listed: Listed, entry: dict[str, Any]) -> dict[str, Any]:
+def _table(store: Store, listed: Listed, entry: dict[str, Any], landing: Landing) -> dict[str, Any]:
     declared = store.project.tables.get(listed.name)
     contract = declared.contract if declared else None
     table = _traced(listed) | {key: entry[key] for key in ("owner", "description", "review")}
@@ -81,7 +83,7 @@ def _table(store: Store, listed: Listed, entry: dict[str, Any]) -> dict[str, Any
         pending = [f"{column}: {change}" for column, change in standing.pending.items()]
         table |= {"path": declared.path, "pending": pending, "closed": standing.closed}
     if contract:
-        table |= {"terms": list(_terms(contract)), "history": history(store, contract)}
+        table |= {"terms": list(_terms(contract)), "history": history(store, contract, landing)}
     return table
 
 

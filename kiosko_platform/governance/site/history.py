@@ -5,8 +5,10 @@ from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.governance.overdue import is_overdue
 from kiosko_platform.warehouse.days import DayRecord, record_of, retired_parts
 from kiosko_platform.warehouse.disk import signature
+from kiosko_platform.warehouse.landing import Landing
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 Packed = list[Any]
@@ -15,7 +17,7 @@ _PACKING = 1
 """Raise it when `Packed` changes, so that remembered days are packed again."""
 
 
-def history(store: Store, contract: Contract) -> dict[str, Any]:
+def history(store: Store, contract: Contract, landing: Landing) -> dict[str, Any]:
     """One entry for each day from `first` on, which is None where nothing was due. A snapshot has one, and no first."""
     judged = _judged(store, contract.dataset)
     if not contract.daily:
@@ -26,11 +28,14 @@ def history(store: Store, contract: Contract) -> dict[str, Any]:
     last_due = yesterday if schedule.due(yesterday) <= datetime.now(UTC) else yesterday - timedelta(1)
 
     def entry(day: date) -> Packed | None:
-        if (part := part_name(day)) in judged:
-            return judged[part]
+        packed = judged.get(part := part_name(day))
+        if packed and packed[0] != "missing":
+            return packed
         if part in retired:
-            return ["deleted"]
-        return ["missing"] if day <= last_due and contract.source.expects(day) else None
+            return packed or ["deleted"]
+        if day in landing.deliveries[contract.dataset]:
+            return ["waiting"]
+        return packed or (["missing"] if is_overdue(store, contract.dataset, day, landing) else None)
 
     first = min(filter(None, [*known, contract.source.start]), default=schedule.today())
     last = max([*known, min(last_due, contract.source.end or last_due)])

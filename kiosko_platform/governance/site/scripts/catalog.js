@@ -70,6 +70,6 @@ function delivery({ history }, n) {
 }
 
 const deliveryOn = (table, day) => delivery(table, (Date.parse(day) - Date.parse(table.history.first)) / DAY);
-const arrived = (packed) => packed && !["missing", "deleted"].includes(packed[0]);
+const arrived = (packed) => packed && !["missing", "waiting", "deleted"].includes(packed[0]);
 const lastArrived = (table) => delivery(table, table.history.days.findLastIndex(arrived));
 const countOf = (state, days) => days.filter((packed) => packed?.[0] === state).length;

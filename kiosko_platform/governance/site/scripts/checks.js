@@ -15,6 +15,7 @@ const DAY_STATES = {
   rejected: "Nothing of this delivery was published. Any earlier version stays.",
   unreadable: "A file was unreadable or emptied. Any earlier version of it stays.",
   missing: "A file was due, and none has been judged.",
+  waiting: "A file has come, and the next run will judge it.",
   deleted: "The day has passed its retention, and was deleted.",
 };
 const ARROWS = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -7, ArrowDown: 7 };

@@ -33,6 +33,7 @@ const STATES = {
   rejected: ["bad", "✕", "Rejected"],
   unreadable: ["bad", "?", "Unreadable"],
   missing: ["absent", "–", "No file"],
+  waiting: ["plain", "…", "Not judged yet"],
   deleted: ["plain", "∅", "Deleted"],
   PASS: ["good", "✓", "Pass"],
   FAIL: ["bad", "✕", "Fail"],
