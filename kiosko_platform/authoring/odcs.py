@@ -94,7 +94,7 @@ def read_odcs(path: Path) -> YamlFile:
         if not any(other[: len(at)] == at != other for other, _ in errors):
             cause = error.message.replace(repr(error.instance), "it") if len(error.message) > 200 else error.message
             where = ".".join(map(str, at)) or "the top level"
-            file.problems.append(file.problem(at, f"{where} breaks the standard: {cause}. Correct or remove it."))
+            file.problems.append(file.problem(at, f"{where} breaks ODCS v3.2: {cause}. Correct or remove it."))
     if file.problems:
         raise ContractError(file.problems)
     return file

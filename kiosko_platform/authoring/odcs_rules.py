@@ -157,6 +157,8 @@ class ObjectReader:
             return
         if kind in ("custom", "text"):
             why = f"only {check['engine']} can run it" if kind == "custom" else "it is prose"
+        elif check.get("metric") == "rowCount" and str(check.get("unit")).strip().lower() in ("percent", "%"):
+            why = "a row count is a number of rows, not a percentage"
         elif check.get("metric") == "rowCount":
             why = "" if self.row_count(*limit) else "a row count takes only a minimum and a maximum"
         elif limit not in (("mustBe", "0"), ("mustBeLessOrEqualTo", "0")):

@@ -140,7 +140,7 @@ def test_a_rule_that_cant_be_carried_over_is_listed(odcs, keys, rule):
 @pytest.mark.parametrize(
     ("head", "text", "cause"),
     [
-        (HEAD, table("requird: true"), r"odcs.yaml:9: schema.0.properties.0 breaks the standard: .*'requird'"),
+        (HEAD, table("requird: true"), r"odcs.yaml:9: schema.0.properties.0 breaks ODCS v3\.2: .*'requird'"),
         (HEAD, table("logicalType: text"), "'text' is not one of"),
         (HEAD, table("description: !env X"), "is not plain YAML"),
         (HEAD, "schema: []", "has no schema object with properties"),
@@ -162,3 +162,14 @@ def test_each_of_the_standards_examples_imports_or_has_no_columns(tmp_path):
         result = kiosko("contract", "import", path, "--out", tmp_path / path.name, status=None)
         statuses = {load_contract(each).status for each in (tmp_path / path.name).glob("*")}
         assert statuses == {"draft"} or "has no schema object with properties" in result.stderr, path
+
+
+def test_a_row_count_in_percent_is_not_carried_over(odcs, tmp_path):
+    counts = (
+        "{metric: rowCount, mustBeLessThan: 5, unit: percent}, {metric: rowCount, mustBeGreaterThan: 9, unit: rows}"
+    )
+    file = odcs(table("logicalType: string") + f"    quality: [{counts}]\n")
+    output = kiosko("contract", "import", file, "--out", tmp_path / "contracts").stdout
+    assert "row_count: {min: 10}" in (tmp_path / "contracts" / "t_contract.yaml").read_text()
+    assert "Not carried over: 1" in output
+    assert "percentage" in output
