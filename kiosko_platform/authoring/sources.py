@@ -12,8 +12,9 @@ from typing import Any
 
 import polars as pl
 
-from kiosko_platform.authoring.draft import draft_contract, file_pattern, inline_yaml
+from kiosko_platform.authoring.draft import draft_contract, inline_yaml
 from kiosko_platform.authoring.editing import edited
+from kiosko_platform.authoring.patterns import file_pattern
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import NAME
 from kiosko_platform.contracts.file_pattern import matches
@@ -21,11 +22,11 @@ from kiosko_platform.contracts.loading import parse_contract
 from kiosko_platform.contracts.protection import Protection, Sensitivity
 from kiosko_platform.contracts.yaml_file import read_yaml
 from kiosko_platform.errors import ContractError, DeniedError, KioskoError, suggest
+from kiosko_platform.governance.clearance import left_to_review, plain_table_name
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.producer import sensitivity_named
 from kiosko_platform.governance.review import mark_reviewed, reconcile
 from kiosko_platform.governance.shields import said_of
-from kiosko_platform.governance.standing import left_to_review, plain_table_name
 from kiosko_platform.warehouse.intake import export_table
 from kiosko_platform.warehouse.references import project_references
 from kiosko_platform.warehouse.store import Store, open_store

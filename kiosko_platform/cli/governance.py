@@ -40,16 +40,16 @@ def evidence(out: Path | None, as_of: str | None, root: Path) -> None:
     store.audit("export", "evidence", "contracts/policy.yaml", as_of=scene.as_of.isoformat())
     summary = write_bundle(store, scene.listing, results, scene.as_of, out)
     rows = [
-        (name, "FAIL" if n["failed"] else "PASS" if n["total"] else "SKIP", n["passed"], n["excepted"], n["failed"])
-        for name, n in summary["by_control"].items()
+        (name, "FAIL" if n.failed else "PASS" if n.total else "SKIP", n.passed, n.excepted, n.failed)
+        for name, n in summary.by_control.items()
     ]
     print_table(["control", "status", "passed", "excepted", "failed"], rows)
     for control, resource, why in results.filter(status="FAIL").select("control", "resource", "evidence").rows():
         say(f"{control} fails on {resource}: {why}")
-    if problem := summary["audit_log"]["problem"]:
+    if problem := summary.audit_log.problem:
         say(f"The audit log doesn't verify: {problem}.")
     say(f"The bundle is in {out}.", err=True)
-    raise SystemExit(1 if summary["failed"] or problem else 0)
+    raise SystemExit(1 if summary.failed or problem else 0)
 
 
 @click.group()

@@ -90,7 +90,7 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
       kiosko source review customers --set customer_id=internal --set customer_email=pii
     """
     from kiosko_platform.authoring import sources
-    from kiosko_platform.governance.standing import standings
+    from kiosko_platform.governance.clearance import clearances
     from kiosko_platform.warehouse.store import open_store
 
     if (scope and shared) or any("=" not in pair for pair in (*settings, scope or "=")):
@@ -100,15 +100,15 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
     if not (settings or scope or shared):
         decisions, scopes, shared = _ask(store, name)
     left = sources.review(store, name, decisions, scopes, shared)
-    standing = standings(open_store(root)).tables[name]
+    clearance = clearances(open_store(root)).tables[name]
     if left:
         say(f"{name} has these left to decide: {', '.join(left)}. Use --set COLUMN=CLASS, --scope or --shared.")
-    elif standing.closed:
+    elif clearance.closed:
         say(f"{name} is reviewed, and is served once an approver runs: kiosko source approve {name}")
     else:
         say(f"{name} is reviewed. The next run serves it to the roles that contracts/policy.yaml grants it to.")
-    if standing.pending:
-        say(f"Lowering {', '.join(standing.pending)} waits for: kiosko source approve {name} --lowering")
+    if clearance.pending:
+        say(f"Lowering {', '.join(clearance.pending)} waits for: kiosko source approve {name} --lowering")
 
 
 def _pairs(options: Iterable[str]) -> dict[str, str]:
@@ -117,7 +117,7 @@ def _pairs(options: Iterable[str]) -> dict[str, str]:
 
 def _ask(store: "Store", name: str) -> tuple[dict[str, str], dict[str, str], bool]:
     """The columns' classes, the scope, and whether the table is shared."""
-    from kiosko_platform.governance.standing import SCOPE, left_to_review, limits_on
+    from kiosko_platform.governance.clearance import SCOPE, left_to_review, limits_on
 
     contract, decisions = store.project.contract(name), {}
     left = left_to_review(store.project, contract)
@@ -207,17 +207,17 @@ def status(as_json: bool, root: Path) -> None:
     store = open_store(root)
     state = source_status(store)
     if as_json:
-        print_json(state)
+        print_json(state.model_dump(mode="json"))
         return
     rows = [
         (
-            table["name"],
-            table["state"] or "model",
-            "yes" if table["served"] else "no",
-            ", ".join(table["undecided"]),
-            "\n".join(f"{column}: {change}" for column, change in table["pending"].items()),
+            table.name,
+            table.state or "model",
+            "yes" if table.served else "no",
+            ", ".join(table.undecided),
+            "\n".join(f"{column}: {change}" for column, change in table.pending.items()),
         )
-        for table in (*state["sources"], *(model for model in state["models"] if model["pending"]))
+        for table in (*state.sources, *(model for model in state.models if model.pending))
     ]
     print_table(["source", "state", "served", "undecided", "pending"], rows)
     if notes := governance_notes(store):

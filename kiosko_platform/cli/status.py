@@ -20,21 +20,20 @@ def status(as_json: bool, root: Path) -> None:
     Example:
       kiosko status
     """
-    from kiosko_platform.gate.verdict import Verdict
     from kiosko_platform.operations.status import project_status
     from kiosko_platform.warehouse.store import open_store
 
     state = project_status(open_store(root))
     if as_json:
-        print_json(state)
+        print_json(state.model_dump(mode="json"))
         return
-    if recent := [Verdict.model_validate(verdict) for dataset in state["datasets"] for verdict in dataset["recent"]]:
+    if recent := [verdict for dataset in state.datasets for verdict in dataset.recent]:
         print_days(recent)
-    if incidents := state["incidents"]:
-        rows = [[each[key] for key in ("dataset", "day", "kind", "summary", "owner")] for each in incidents[-_LINES:]]
+    if incidents := state.incidents:
+        rows = [(each.dataset, each.day, each.kind, each.summary, each.owner) for each in incidents[-_LINES:]]
         say("")
         title = f"Open incidents: {len(incidents)}" + f", of which the last {_LINES}" * (len(incidents) > _LINES)
         print_table(["of", "day", "kind", "what", "owner"], rows, title)
-    say("\nNext:" if state["next"] else "\nNothing needs doing.")
-    for step in state["next"]:
+    say("\nNext:" if state.next else "\nNothing needs doing.")
+    for step in state.next:
         say(f"  - {step}")

@@ -21,12 +21,11 @@ from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.operations.plan import (
     GOVERN,
     Work,
-    is_being_written,
     needs_governing,
     stages,
     stale_work,
-    state_behind,
 )
+from kiosko_platform.operations.sensing import is_being_written, state_behind
 from kiosko_platform.warehouse.incidents import close_moot_incidents
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store, open_store

@@ -102,7 +102,7 @@ def _access_policy(context: Context, store: Store, _: date | None) -> list[Any]:
     drop_abandoned_models(store.acting_as("transformer"))
     write_catalog(store, _listing(context, store))  # Also here, as a rejected delivery skips the catalog's own step.
     status, notes = source_status(store), governance_notes(store)
-    rows = [(s["name"], s["state"], ", ".join(s["undecided"]), ", ".join(s["pending"])) for s in status["sources"]]
+    rows = [(s.name, s.state, ", ".join(s.undecided), ", ".join(s.pending)) for s in status.sources]
     metadata = {"sources": markdown.table(["source", "state", "undecided", "pending"], rows)}
     metadata |= {"needs attention": markdown.table(["what"], [(note,) for note in notes])} if notes else {}
     return [dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(store.project.version))]
@@ -146,7 +146,7 @@ def _evidence(context: Context, store: Store, found: pl.DataFrame) -> dg.Materia
     out = store.target("reports", "evidence")
     summary = write_bundle(store, _listing(context, store), found, datetime.now(UTC), out)
     chart = markdown.picture("Control status by domain", (out / CHART).read_bytes())
-    return _written(out, chart=chart, **{name: summary[name] for name in ("passed", "excepted", "failed")})
+    return _written(out, chart=chart, passed=summary.passed, excepted=summary.excepted, failed=summary.failed)
 
 
 def _page(context: Context, store: Store, found: pl.DataFrame) -> dg.MaterializeResult:

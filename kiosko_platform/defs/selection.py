@@ -22,6 +22,8 @@ def job_of(work: Work) -> str:
 
 def assets_for(store: Store, work: Work, specs: Iterable[dg.AssetSpec]) -> list[dg.AssetKey]:
     """The work's tables or, if it has none, the lagging views and the reports. Python assets go with their inputs."""
+    if work.policy_only:
+        return [key_of("access_policy")]
     names = [
         *work.tables,
         *(

@@ -15,11 +15,11 @@ from kiosko_platform.gate.formats.chunks import LINE, RECORD
 from kiosko_platform.gate.rules import is_required
 from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
 from kiosko_platform.governance.catalog import Kind
+from kiosko_platform.governance.clearance import Clearance, clearances
 from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.pictures import lineage_picture
 from kiosko_platform.governance.serving import code_version_of
 from kiosko_platform.governance.shields import Shield
-from kiosko_platform.governance.standing import Standing, standings
 from kiosko_platform.governance.views import View, plan_views
 from kiosko_platform.operations.plan import first_day
 from kiosko_platform.warehouse.store import Store
@@ -62,7 +62,7 @@ def owners(owner: str | None) -> list[str]:
 
 
 def table_specs(store: Store, pictures: bool = False) -> dict[str, dg.AssetSpec]:
-    now, days, groups = standings(store).tables, daily_partitions(store), _groups(store.project)
+    now, days, groups = clearances(store).tables, daily_partitions(store), _groups(store.project)
     specs = []
     for name, table in store.project.tables.items():
         made = _dataset_specs(table, table.contract, now[name]) if table.contract else [_model_spec(table, now[name])]
@@ -101,28 +101,34 @@ def _spec(
     )
 
 
-def _columns(table: Table, standing: Standing) -> list[_Column]:
-    return [_Column(c.name, c.type, c.description, c.sources, standing.shields[c.name]) for c in table.columns.values()]
+def _columns(table: Table, clearance: Clearance) -> list[_Column]:
+    return [
+        _Column(c.name, c.type, c.description, c.sources, clearance.shields[c.name]) for c in table.columns.values()
+    ]
 
 
-def _published_spec(table: Table, kind: Kind, deps: Iterable[str], standing: Standing) -> dg.AssetSpec:
+def _published_spec(table: Table, kind: Kind, deps: Iterable[str], clearance: Clearance) -> dg.AssetSpec:
     """What needs someone's attention is also in the description, which is the first thing that the UI shows."""
-    pending = "; ".join(f"{column}: {change}" for column, change in standing.pending.items())
-    troubles = {"pending approval": pending, "not served": standing.closed, "undecided": ", ".join(standing.undecided)}
+    pending = "; ".join(f"{column}: {change}" for column, change in clearance.pending.items())
+    troubles = {
+        "pending approval": pending,
+        "not served": clearance.closed,
+        "undecided": ", ".join(clearance.undecided),
+    }
     notes = [f"{label.capitalize()}: {trouble}." for label, trouble in troubles.items() if trouble]
     about = " ".join(filter(None, [table.declared.description, *notes])) or None
-    spec = _spec(table.name, kind, table, deps, about, review=standing.stage, **troubles)
-    return spec.merge_attributes(tags={"review": standing.stage}) if standing.stage else spec
+    spec = _spec(table.name, kind, table, deps, about, review=clearance.stage, **troubles)
+    return spec.merge_attributes(tags={"review": clearance.stage}) if clearance.stage else spec
 
 
-def _dataset_specs(table: Table, contract: Contract, standing: Standing) -> Iterator[_Made]:
-    name, raw, columns = table.name, raw_name(table.name), _columns(table, standing)
+def _dataset_specs(table: Table, contract: Contract, clearance: Clearance) -> Iterator[_Made]:
+    name, raw, columns = table.name, raw_name(table.name), _columns(table, clearance)
     source = contract.source.files or f"{contract.source.table} in {contract.source.duckdb}"
     delivered = [replace(column, type="string", sources=()) for column in columns]
     about = f"Deliveries of {name}, judged against its contract."
     yield _spec(raw, "raw", table, table.inputs, about, source=source), delivered
     typed = [replace(column, constraints=_constraints(contract, column.name)) for column in columns]
-    yield _published_spec(table, "dataset", [raw], standing), typed
+    yield _published_spec(table, "dataset", [raw], clearance), typed
     held = [replace(column, type="string") for column in columns]
     whole = [Ref(raw, WHOLE_TABLE)]
     held += [_Column(extra, *about, whole, Shield(None)) for extra, about in _QUARANTINE_COLUMNS.items()]
@@ -138,18 +144,18 @@ def _constraints(contract: Contract, name: str) -> dg.TableColumnConstraints:
     return dg.TableColumnConstraints(not is_required(column, contract), (name,) in contract.keys, [*limits_of(column)])
 
 
-def _model_spec(table: Table, standing: Standing) -> _Made:
-    return _published_spec(table, "model", table.inputs, standing), _columns(table, standing)
+def _model_spec(table: Table, clearance: Clearance) -> _Made:
+    return _published_spec(table, "model", table.inputs, clearance), _columns(table, clearance)
 
 
-def _view_spec(store: Store, view: View, standing: Standing) -> _Made:
+def _view_spec(store: Store, view: View, clearance: Clearance) -> _Made:
     table = view.table
     facts = {"not served": view.closed, "withheld": ", ".join(view.withheld), "rows limited by": ", ".join(view.rows)}
     about = f"What the role {view.role} sees of {table.name}, on all stored days."
     spec = _spec(view.name, "view", table, [table.name, "access_policy"], about, **facts)
     columns = [
         replace(c, type="string" if shown.mask else c.type, sources=[Ref(table.name, c.name)], masked=bool(shown.masks))
-        for c in _columns(table, standing)
+        for c in _columns(table, clearance)
         if not view.closed and (shown := view.columns.get(c.name))
     ]
     return spec.replace_attributes(group_name=f"role_{view.role}", code_version=code_version_of(store, view)), columns

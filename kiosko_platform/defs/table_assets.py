@@ -14,7 +14,7 @@ from kiosko_platform.defs.steps import AS_OF_TAG, REJUDGE_TAG, Context, RefusedE
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import applicable_checks
 from kiosko_platform.governance.admission import admit
-from kiosko_platform.governance.serving import blocked_parts, code_version_of, files_of, serve
+from kiosko_platform.governance.serving import blocked_parts, code_version_of, serve, served_files
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.days import DayRecord, is_due, record_of
 from kiosko_platform.warehouse.models import build
@@ -102,7 +102,7 @@ def _model(name: str, context: Context, store: Store, day: date | None) -> list[
 def _view(name: str, context: Context, store: Store, day: date | None) -> list[Any]:
     if not (view := serve(store, name)):
         raise KioskoError(f"The policy no longer grants {name}. Reload the definitions.")
-    files = files_of(store, view)
+    files = served_files(store, view)
     blocked = "; ".join(f"{part}: {why}" for part, why in list(blocked_parts(store, view).items())[:5])
     return [
         results.made(

@@ -7,8 +7,8 @@ import yaml
 
 from kiosko_platform.contracts.protection import Protection
 from kiosko_platform.contracts.sql_lineage import Ref
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.shields import strictest
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.store import Store
 
@@ -51,7 +51,7 @@ Listing = dict[str, Listed]
 
 
 def catalog_entries(store: Store, listing: Listing) -> list[dict[str, Any]]:
-    policy, now = store.project.policy, standings(store).tables
+    policy, now = store.project.policy, clearances(store).tables
     seen_by: dict[tuple[str, str], dict[str, str]] = {}
     for view in plan_views(store).values():
         for name, shown in {} if view.closed else view.columns.items():

@@ -9,11 +9,11 @@ import polars as pl
 from kiosko_platform.contracts.policy import ControlName
 from kiosko_platform.gate.verdict import plural
 from kiosko_platform.governance.catalog import Listing
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.rendering import exposes
 from kiosko_platform.governance.retention import expired
 from kiosko_platform.governance.role_folders import intruders, served
 from kiosko_platform.governance.serving import blocked_parts, shows_too_much
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import Shown, View, plan_views
 from kiosko_platform.warehouse.incidents import about, incidents, report
 from kiosko_platform.warehouse.store import Store
@@ -48,7 +48,7 @@ class Control:
 def _no_direct_identifiers(scene: Scene) -> Iterator[Finding]:
     store = scene.store
     for view in plan_views(store).values():
-        if standings(store).policy.raw_pii[view.role]:
+        if clearances(store).policy.raw_pii[view.role]:
             continue
         problems = [f"{part}: {why}" for part, why in blocked_parts(store, view).items()]
         if view.control == "no_direct_identifiers":

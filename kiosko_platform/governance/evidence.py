@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from kiosko_platform.gate.verdict import Fact
 from kiosko_platform.governance.catalog import Listing
 from kiosko_platform.governance.controls import CONTROLS
 from kiosko_platform.governance.lineage import direct_sources
@@ -19,35 +20,66 @@ from kiosko_platform.warehouse.store import Store
 CHART = "control-status.png"
 
 
+class Counts(Fact):
+    total: int
+    passed: int
+    excepted: int
+    failed: int
+    pass_rate: float | None
+
+
+class ControlCounts(Counts):
+    statement: str
+
+
+class LogCheck(Fact):
+    verified_entries: int
+    problem: str | None
+
+
+class Summary(Counts):
+    """`governance-summary.json`."""
+
+    as_of: str
+    project_version: str
+    by_control: dict[str, ControlCounts]
+    by_domain: dict[str, Counts]
+    exceptions: list[dict[str, Any]]
+    audit_log: LogCheck
+
+
 def _counts(results: pl.DataFrame) -> dict[str, Any]:
     passed, excepted, failed = (results.filter(status=status).height for status in ("PASS", "EXCEPTED", "FAIL"))
     rate = round(passed / results.height, 4) if results.height else None
     return {"total": results.height, "passed": passed, "excepted": excepted, "failed": failed, "pass_rate": rate}
 
 
-def write_bundle(store: Store, listing: Listing, results: pl.DataFrame, as_of: datetime, out: Path) -> dict[str, Any]:
+def write_bundle(store: Store, listing: Listing, results: pl.DataFrame, as_of: datetime, out: Path) -> Summary:
     """Write the bundle, and return its summary."""
     log = AuditLog(store.disk)
     with store.disk.lock("evidence"), store.disk.scratch() as folder:
         with store.disk.lock("audit"):
             entries, problem = log.problem()
             (folder / "audit-events.jsonl").write_bytes(log.path.read_bytes() if log.path.exists() else b"")
-        summary = {
-            "as_of": as_of.isoformat(),
-            "project_version": store.project.version,
+        summary = Summary(
+            as_of=as_of.isoformat(),
+            project_version=store.project.version,
             **_counts(results),
-            "by_control": {
-                name: {"statement": c.statement, **_counts(results.filter(control=name))}
-                for name, c in CONTROLS.items()
+            by_control={
+                name: ControlCounts(statement=control.statement, **_counts(results.filter(control=name)))
+                for name, control in CONTROLS.items()
             },
-            "by_domain": {name: _counts(results.filter(domain=name)) for name in sorted(set(results["domain"]))},
-            "exceptions": [exception.model_dump(mode="json") for exception in store.project.policy.exceptions],
-            "audit_log": {"verified_entries": entries, "problem": problem},
-        }
+            by_domain={name: Counts(**_counts(results.filter(domain=name))) for name in sorted(set(results["domain"]))},
+            exceptions=[exception.model_dump(mode="json") for exception in store.project.policy.exceptions],
+            audit_log=LogCheck(verified_entries=entries, problem=problem),
+        )
         results.select(inert(pl.col(name)).alias(name) for name in results.columns).write_csv(
             folder / "control-results.csv"
         )
-        for name, content in (("column-lineage.json", direct_sources(listing)), ("governance-summary.json", summary)):
+        for name, content in (
+            ("column-lineage.json", direct_sources(listing)),
+            ("governance-summary.json", summary.model_dump()),
+        ):
             (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
         (folder / CHART).write_bytes(status_chart(results))
         for path in sorted(folder.iterdir()):

@@ -18,7 +18,7 @@ from kiosko_platform.gate.formats.chunks import LINE, RECORD
 from kiosko_platform.gate.formats.opening import format_of
 from kiosko_platform.gate.split import FILE
 from kiosko_platform.gate.values import read_values
-from kiosko_platform.governance.standing import standings
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.warehouse.corrections import Correction, corrections
 from kiosko_platform.warehouse.days import Edition, judged_path, records
 from kiosko_platform.warehouse.landing import landed_files
@@ -134,7 +134,7 @@ def referring(store: Store, finder: Finder) -> Iterator[Found]:
 
 def _rows_with(store: Store, contract: Contract, column: str, values: pl.Series) -> Iterator[Found]:
     name = contract.dataset
-    shields = standings(store).tables[name].shields
+    shields = clearances(store).tables[name].shields
     key = next((key for key in contract.keys if not any(shields[part].guarded for part in key)), ())
     for day in own_stamps(store, store.project.tables[name]):
         rows = scan(part_path(store, name, day)).filter(pl.col(column).is_in(values.implode())).collect()

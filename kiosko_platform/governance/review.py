@@ -8,17 +8,17 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.errors import DeniedError, KioskoError, suggest
 from kiosko_platform.gate.verdict import Fact
-from kiosko_platform.governance.ledger import POLICY, Ledger, PolicyState, TableState, change, read_ledger
-from kiosko_platform.governance.shields import Shield, inherited_shield, lowering_seal, raised, to_hold
-from kiosko_platform.governance.standing import (
+from kiosko_platform.governance.clearance import (
     SCOPE,
+    clearances,
     declared_policy,
+    ledger_state,
     left_to_review,
     policy_in_force,
     shape_of,
-    standings,
-    state_of,
 )
+from kiosko_platform.governance.ledger import POLICY, Ledger, PolicyState, TableState, change, read_ledger
+from kiosko_platform.governance.shields import Shield, inherited_shield, lowering_seal, raised, to_hold
 from kiosko_platform.warehouse.access import account_name
 from kiosko_platform.warehouse.audit import AuditLog
 from kiosko_platform.warehouse.store import Outcome, Store
@@ -44,7 +44,7 @@ def _advanced(project: Project, table: Table, state: TableState) -> TableState:
 @lru_cache(maxsize=4)
 def unrecorded(project: Project, ledger: Ledger) -> dict[str, TableState | PolicyState]:
     """What has changed under `contracts/` and isn't in the ledger yet."""
-    states = {name: _advanced(project, table, state_of(table, ledger)) for name, table in project.tables.items()}
+    states = {name: _advanced(project, table, ledger_state(table, ledger)) for name, table in project.tables.items()}
     changed: dict[str, TableState | PolicyState] = {
         n: state for n, state in states.items() if state != ledger.tables.get(n)
     }
@@ -100,7 +100,7 @@ def approve(store: Store, approval: Approval, account: str) -> list[str]:
         raise KioskoError(f'There is no table "{name}". {suggest(name, tables)}')
     with store.disk.lock("ledger"):
         reconcile(store)
-        approvers = standings(store).policy.approvers or (account_name(store.disk.data.stat().st_uid),)
+        approvers = clearances(store).policy.approvers or (account_name(store.disk.data.stat().st_uid),)
         if account not in approvers:
             store.audit(approval.action, approval.resource, "approvers", "denied", account=account)
             raise DeniedError(f"{account} is not an approver. Ask {' or '.join(approvers)} to run this.")
@@ -114,19 +114,19 @@ def approve(store: Store, approval: Approval, account: str) -> list[str]:
 def _approve_source(store: Store, table: Table) -> list[str]:
     if not table.contract:
         raise KioskoError(f"{table.name} is a model, of which only a lowering is approved. Add --lowering.")
-    if standings(store).tables[table.name].stage == "draft":
+    if clearances(store).tables[table.name].stage == "draft":
         raise KioskoError(f"{table.name} is a draft. Review it first: kiosko source review {table.name}")
     update_state(store, "approve", table.name, approved=shape_of(table.contract))
     return [table.name]
 
 
 def _approve_lowering(store: Store, table: Table, columns: Sequence[str]) -> list[str]:
-    now, state = standings(store).tables, read_ledger(store).tables[table.name]
+    now, state = clearances(store).tables, read_ledger(store).tables[table.name]
     pending = now[table.name].pending
     asked = [SCOPE if column == "scope" and column not in pending else column for column in columns or pending]
     if idle := [column for column in asked if column not in pending]:
         raise KioskoError(f"No lowering of {table.name}.{idle[0]} is pending. See: kiosko source status")
-    shields = {name: standing.shields for name, standing in now.items()}
+    shields = {name: clearance.shields for name, clearance in now.items()}
     for column in asked:
         state = _released(table, column, state, shields)
     update_state(store, "approve_lowering", table.name, **dict(state))
@@ -148,7 +148,7 @@ def _released(table: Table, name: str, state: TableState, shields: dict[str, dic
 
 
 def _approve_policy(store: Store) -> list[str]:
-    now, declared = standings(store), declared_policy(store.project)
+    now, declared = clearances(store), declared_policy(store.project)
     if now.pending:
         roles = {"raw_pii": now.policy.raw_pii | declared.raw_pii, "rows": now.policy.rows | declared.rows}
         AuditLog(store.disk).append([change(store, "approve_policy", POLICY, declared.model_copy(update=roles))])

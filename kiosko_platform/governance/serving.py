@@ -16,7 +16,7 @@ from kiosko_platform.warehouse.duckdb_views import all_rows_in, build_database
 from kiosko_platform.warehouse.store import Outcome, Store, day_named, part_name
 from kiosko_platform.warehouse.tables import fits, is_whole, own_stamps, part_path
 
-Files = dict[str, tuple[Path, Served]]
+Rendered = dict[str, tuple[Path, Served]]
 
 
 def code_version_of(store: Store, view: View) -> str:
@@ -43,7 +43,7 @@ def require_token_key(store: Store) -> None:
 
 def _differences(store: Store, view: View, recipe: str) -> tuple[dict[str, str], list[str]]:
     """The files to write, each with its source's version, and those to remove."""
-    table, index = view.table, files_of(store, view)
+    table, index = view.table, served_files(store, view)
     parts = {} if view.closed else own_stamps(store, table)
     wanted = {
         f"{table.name}/{part_name(day)}.parquet": (day, stamp) for day, stamp in parts.items() if fits(table, stamp)
@@ -76,7 +76,7 @@ def is_current(store: Store, view: View) -> bool:
 def shows_too_much(store: Store, view: View) -> bool:
     """Whether a file in the role's folder was made by another plan than today's."""
     recipe = None if view.closed else _recipe(store, view, _key_for(store, view, create=False))
-    return any(entry.recipe != recipe and not entry.blocked for entry in files_of(store, view).values())
+    return any(entry.recipe != recipe and not entry.blocked for entry in served_files(store, view).values())
 
 
 def serve(store: Store, name: str) -> View | None:
@@ -86,9 +86,21 @@ def serve(store: Store, name: str) -> View | None:
         reconcile(store)
         if view := plan_views(store).get(name):
             expel_intruders(store, role)
-            _serve_parts(store, view)
-            _serve_database(store, role)
+            _serve_role(store, role, [view])
         return view
+
+
+def _serve_role(store: Store, role: str, views: list[View]) -> None:
+    """Call it under the role's lock. One view's failure is raised once the others are served."""
+    failures = []
+    for view in views:
+        try:
+            _serve_parts(store, view)
+        except Exception as error:
+            failures.append(error)
+    _serve_database(store, role)
+    if failures:
+        raise failures[0]
 
 
 def _serve_parts(store: Store, view: View) -> None:
@@ -96,7 +108,7 @@ def _serve_parts(store: Store, view: View) -> None:
     code, recipe = code_version_of(store, view), _recipe(store, view, key)
     with store.disk.lock(view.table.name), store.disk.scratch() as folder:
         write, remove = _differences(store, view, recipe)
-        new: Files = {}
+        new: Rendered = {}
         try:
             for file, version in write.items():
                 source, out = part_path(store, view.table.name, day_named(Path(file).stem)), folder / Path(file).name
@@ -105,13 +117,13 @@ def _serve_parts(store: Store, view: View) -> None:
                 made = {"recipe": recipe, "code_version": code, "source": version, "run_id": store.run_id}
                 new[file] = out, Served.model_validate(made | {"blocked": blocked, "checksums": [sha256_of(out)]})
         except BaseException:  # What was made by an older plan may show too much, so it goes even now.
-            outdated = [file for file, entry in files_of(store, view).items() if entry.recipe != recipe]
+            outdated = [file for file, entry in served_files(store, view).items() if entry.recipe != recipe]
             _publish(store, view, {}, list({*remove, *outdated}))
             raise
         _publish(store, view, new, remove)
 
 
-def _publish(store: Store, view: View, new: Files, remove: list[str]) -> None:
+def _publish(store: Store, view: View, new: Rendered, remove: list[str]) -> None:
     if not new and not remove:
         return
     stopped = [Path(file).stem for file, (_, entry) in new.items() if entry.blocked]
@@ -119,13 +131,13 @@ def _publish(store: Store, view: View, new: Files, remove: list[str]) -> None:
     rule = "no_direct_identifiers" if stopped else view.control or f"role:{view.role}"
     counts = {"written": len(new) - len(stopped), "removed": len(remove)}
     store.audit("publish", f"serving/{view.name}", rule, outcome, blocked=stopped, **counts)
-    after = files_of(store, view) | {file: entry for file, (_, entry) in new.items()}
+    after = served_files(store, view) | {file: entry for file, (_, entry) in new.items()}
     if all(entry.blocked or file in remove for file, entry in after.items()):
         _serve_database(store, view.role, emptied=view.table.name)  # A view over no files would be an error.
     commit(store, view.role, new, remove)
 
 
-def files_of(store: Store, view: View) -> dict[str, Served]:
+def served_files(store: Store, view: View) -> dict[str, Served]:
     return {file: entry for file, entry in served(store, view.role).items() if file.startswith(f"{view.table.name}/")}
 
 
@@ -144,7 +156,7 @@ def role_queries(store: Store, role: str, emptied: str | None = None) -> dict[st
 
 
 def blocked_parts(store: Store, view: View) -> dict[str, str]:
-    return {Path(file).stem: entry.blocked for file, entry in files_of(store, view).items() if entry.blocked}
+    return {Path(file).stem: entry.blocked for file, entry in served_files(store, view).items() if entry.blocked}
 
 
 def _database_recipe(store: Store, role: str, queries: dict[str, str]) -> str | None:
@@ -184,19 +196,21 @@ def serve_all(store: Store, tables: set[str] | None = None) -> None:
     for role in dict.fromkeys([*roles_on_disk(store), *store.project.policy.roles]):
         with store.disk.lock(f"serving/{role}"):
             expel_intruders(store, role)
-            if ungranted := _ungranted(store, role):
-                store.audit("withdraw", f"serving/{role}", "contracts/policy.yaml", files=len(ungranted))
-                commit(store, role, {}, ungranted)
-            if role not in store.project.policy.roles:
-                shutil.rmtree(store.target("serving", role), ignore_errors=True)
-                store.target("records", "served", f"{role}.json").unlink(missing_ok=True)
-                continue
-            for view in plan_views(store).values():
+            _withdraw_ungranted(store, role)
+            if role in store.project.policy.roles:
+                views = [view for view in plan_views(store).values() if view.role == role]
                 try:
-                    if view.role == role and (tables is None or view.table.name in tables):
-                        _serve_parts(store, view)
+                    _serve_role(store, role, [view for view in views if tables is None or view.table.name in tables])
                 except Exception as error:
                     failures.append(error)
-            _serve_database(store, role)
     if failures:
         raise failures[0]
+
+
+def _withdraw_ungranted(store: Store, role: str) -> None:
+    if ungranted := _ungranted(store, role):
+        store.audit("withdraw", f"serving/{role}", "contracts/policy.yaml", files=len(ungranted))
+        commit(store, role, {}, ungranted)
+    if role not in store.project.policy.roles:
+        shutil.rmtree(store.target("serving", role), ignore_errors=True)
+        store.target("records", "served", f"{role}.json").unlink(missing_ok=True)

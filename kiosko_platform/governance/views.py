@@ -10,9 +10,9 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.protection import Mask
 from kiosko_platform.contracts.sql_scope import SHARED
 from kiosko_platform.contracts.tables import Table
+from kiosko_platform.governance.clearance import Clearance, Clearances, clearances
 from kiosko_platform.governance.identifiers import is_denied_name
 from kiosko_platform.governance.masks import mask_version
-from kiosko_platform.governance.standing import Standing, Standings, standings
 from kiosko_platform.warehouse.access import Conditions, refusal
 from kiosko_platform.warehouse.store import Store
 
@@ -53,8 +53,8 @@ class View:
 
 
 def plan_views(store: Store) -> dict[str, View]:
-    project, now = store.project, standings(store)
-    shields = [shield for standing in now.tables.values() for shield in standing.shields.values()]
+    project, now = store.project, clearances(store)
+    shields = [shield for clearance in now.tables.values() for shield in clearance.shields.values()]
     masks = {part.mask for shield in shields for part in (shield.protection, *shield.paths.values()) if part}
     unknown = frozenset(mask for mask in masks if mask and not mask_version(mask, project.root))
     return _plan(project, now, Conditions(), project.policy.schedule.today(), unknown)
@@ -62,7 +62,7 @@ def plan_views(store: Store) -> dict[str, View]:
 
 @lru_cache(maxsize=4)
 def _plan(
-    project: Project, now: Standings, conditions: Conditions, today: date, unknown_masks: frozenset[Mask]
+    project: Project, now: Clearances, conditions: Conditions, today: date, unknown_masks: frozenset[Mask]
 ) -> dict[str, View]:
     views = {}
     for name, role in project.policy.roles.items():
@@ -83,11 +83,11 @@ def _plan(
     return views
 
 
-def _choose_columns(view: View, role: Role, standing: Standing, raw: bool) -> None:
+def _choose_columns(view: View, role: Role, clearance: Clearance, raw: bool) -> None:
     grant = role.tables[view.table.name]
     named = () if grant == "all" else grant
     everything = grant == "all" or ("all" in named and "all" not in view.table.columns)
-    for name, shield in standing.shields.items():
+    for name, shield in clearance.shields.items():
         if name not in named and not everything:
             continue
         parts = shield.paths or ({"": shield.protection} if shield.protection else {})
@@ -102,9 +102,9 @@ def _choose_columns(view: View, role: Role, standing: Standing, raw: bool) -> No
             view.columns[name] = Shown(paths=masks) if shield.paths else Shown(masks[""])
 
 
-def _choose_rows(view: View, limits: dict[Dimension, tuple[str, ...]], standing: Standing) -> str | None:
+def _choose_rows(view: View, limits: dict[Dimension, tuple[str, ...]], clearance: Clearance) -> str | None:
     for dimension, values in limits.items():
-        columns = standing.tenancy[dimension]
+        columns = clearance.tenancy[dimension]
         if columns is None:
             return f"the role is limited by {dimension}, and {view.table.name} is neither scoped by it nor shared"
         if columns != SHARED:

@@ -12,7 +12,7 @@ from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.retention import finish_deletions
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.serving import require_token_key
-from kiosko_platform.operations.plan import GOVERN, Work, needs_governing, stages, stale_parts, work_for
+from kiosko_platform.operations.plan import APPLY_POLICY, GOVERN, Work, needs_governing, stages, stale_parts, work_for
 from kiosko_platform.warehouse.days import is_due, is_retired, records
 from kiosko_platform.warehouse.incidents import close_moot_incidents
 from kiosko_platform.warehouse.landing import Landing, survey_landing
@@ -61,7 +61,7 @@ def catch_up(store: Store, request: Request, run: Run, track: Track = iter) -> O
         finish_deletions(store)
         finish_erasures(store)
     if (ledger := read_ledger(store)).policy and unrecorded(store.project, ledger):
-        do(Work(None, ("access_policy",)))  # A tighter policy doesn't wait for a long backfill.
+        do(APPLY_POLICY)  # A tighter policy doesn't wait for a long backfill.
     for number in range(_MOST_PASSES):
         landing, idle = survey_landing(store), True
         for stage in stages(store.project):

@@ -1,16 +1,13 @@
 """What is out of date. `kiosko run` and the sensor both ask here, and neither reads an unchanged delivery."""
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import Table
-from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.governance.admission import unheard
 from kiosko_platform.governance.erasure import unfinished_erasures
 from kiosko_platform.governance.ledger import read_ledger
@@ -27,9 +24,7 @@ from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.models import stale_days
 from kiosko_platform.warehouse.publishing import is_published, quarantine_is_published
 from kiosko_platform.warehouse.store import Store
-from kiosko_platform.warehouse.surroundings import version_of
 
-QUIET_SECONDS = 60
 REPORTS = ("catalog.yaml", "site/index.html", "evidence/governance-summary.json")
 
 
@@ -39,10 +34,13 @@ class Work:
 
     day: date | None
     tables: tuple[str, ...]
+    policy_only: bool = False
+    """With no tables: apply the policy, and leave the reports for later."""
 
 
 GOVERN = Work(None, ())
 """The role views, the controls and the reports."""
+APPLY_POLICY = Work(None, (), policy_only=True)
 
 
 def stages(project: Project) -> list[list[Table]]:
@@ -91,31 +89,6 @@ def work_for(stage: list[Table], parts: Iterable[tuple[str, date | None]]) -> li
 
 def stale_work(store: Store, stage: list[Table], landing: Landing) -> list[Work]:
     return work_for(stage, ((table.name, day) for table in stage for day in stale_parts(store, table, landing)))
-
-
-def _files(work: Work, landing: Landing) -> list[Path]:
-    days = [landing.deliveries.get(name, {}) for name in work.tables]
-    return [path for files in days for path in files.get(work.day, {}).values() if path.exists()]
-
-
-def is_being_written(work: Work, landing: Landing) -> bool:
-    """Whether one of its files changed a moment ago. A sender's clock may run ahead, and then ours decides."""
-    now, stats = time.time(), [path.stat() for path in _files(work, landing)]
-    return any(now - min(stat.st_mtime, stat.st_ctime) < QUIET_SECONDS for stat in stats)
-
-
-def state_behind(store: Store, work: Work, landing: Landing) -> str:
-    """Changes when anything does that the work's outcome depends on."""
-    tables = [store.project.tables[name] for name in work.tables] or list(store.project.tables.values())
-    names = dict.fromkeys(name for table in tables for name in (table.name, *table.inputs))
-    stored = [signature(path) for name in names if (path := store.path("tables", name, "stamps.json")).exists()]
-    own = [version_of(store, table.contract, work.day, "own") for table in tables if table.contract]
-    paths = [path for file in _files(work, landing) for path in (file, manifest_path(file)) if path.exists()]
-    files = [(str(path), signature(path)) for path in paths]
-    # The hour is in it, so that what failed for a passing reason is tried again.
-    return digest(
-        store.project.version, stored, own, files, work == GOVERN and reported_state(store), time.time() // 3600
-    )
 
 
 def missing_days(store: Store, dataset: str, landing: Landing) -> list[date]:

@@ -9,9 +9,9 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.formats.chunks import LINE, RECORD, Cells
 from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
 from kiosko_platform.gate.values import text_of, typed
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.identifiers import IDENTIFIER
 from kiosko_platform.governance.masks import REDACTED, masked, token_key
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.warehouse.corrections import row_id
 from kiosko_platform.warehouse.days import DayRecord, record_of, records
 from kiosko_platform.warehouse.publishing import held_rows
@@ -43,7 +43,7 @@ def listed(store: Store, dataset: str, day: date | None) -> pl.DataFrame:
     ]
     if not frames:
         return pl.DataFrame()
-    shields = standings(store).tables[dataset].shields
+    shields = clearances(store).tables[dataset].shields
     hidden = {
         name
         for name, s in shields.items()

@@ -1,23 +1,61 @@
 """The state of a project on one screen, and what to do next."""
 
 from datetime import date
-from typing import Any
 
-from kiosko_platform.gate.verdict import plural
+from kiosko_platform.gate.verdict import Fact, Verdict, plural
+from kiosko_platform.governance.clearance import Stage, clearances
 from kiosko_platform.governance.ledger import TableState, read_ledger
 from kiosko_platform.governance.serving import blocked_parts
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.operations.plan import missing_days, stale_parts
 from kiosko_platform.warehouse.days import records
-from kiosko_platform.warehouse.incidents import incidents
+from kiosko_platform.warehouse.incidents import Incident, incidents
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store
 
 RECENT_DAYS = 7
 
 
-def project_status(store: Store) -> dict[str, Any]:
+class DatasetStatus(Fact):
+    dataset: str
+    owner: str
+    quarantined: int
+    missing_days: list[date]
+    recent: list[Verdict]
+
+
+class ProjectStatus(Fact):
+    datasets: list[DatasetStatus]
+    incidents: list[Incident]
+    next: list[str]
+
+
+class TableStatus(Fact):
+    name: str
+    state: Stage | None
+    """None for a model, which has no review of its own."""
+    served: bool
+    undecided: list[str]
+    pending: dict[str, str]
+    protection: dict[str, str]
+    reopened: str | None
+    new_columns: list[str]
+    word_refused: list[str]
+
+
+class PolicyStatus(Fact):
+    approvers: tuple[str, ...]
+    require_approval: bool
+    pending: list[str]
+
+
+class SourceStatus(Fact):
+    sources: list[TableStatus]
+    models: list[TableStatus]
+    policy: PolicyStatus
+
+
+def project_status(store: Store) -> ProjectStatus:
     landing, now, datasets, steps = survey_landing(store), incidents(store), [], []
     if any(stale_parts(store, table, landing) for table in store.project.tables.values()):
         steps.append("Some deliveries or tables are new or out of date: kiosko run")
@@ -25,14 +63,11 @@ def project_status(store: Store) -> dict[str, Any]:
         judged = records(store, name)
         held = {day: record.verdict.quarantined for day, record in judged.items() if record.verdict.quarantined}
         missing = missing_days(store, name, landing) if contract.daily else []
+        recent = [record.verdict for record in list(judged.values())[-RECENT_DAYS:]]
         datasets.append(
-            {
-                "dataset": name,
-                "owner": contract.owner,
-                "quarantined": sum(held.values()),
-                "missing_days": missing,
-                "recent": [record.verdict.model_dump(mode="json") for record in list(judged.values())[-RECENT_DAYS:]],
-            }
+            DatasetStatus(
+                dataset=name, owner=contract.owner, quarantined=sum(held.values()), missing_days=missing, recent=recent
+            )
         )
         if held:
             day = list(held)[-1]
@@ -45,11 +80,7 @@ def project_status(store: Store) -> dict[str, Any]:
                 steps.append(f"{name} {day or 'snapshot'} is {record.trouble}. Have the file corrected and sent again.")
     if now.unsent:
         steps.append(f"{plural(len(now.unsent), 'alert')} not sent yet. Check KIOSKO_ALERT_URLS: each run tries again.")
-    return {
-        "datasets": datasets,
-        "incidents": [incident.model_dump(mode="json") for incident in now.open.values()],
-        "next": steps + governance_notes(store),
-    }
+    return ProjectStatus(datasets=datasets, incidents=list(now.open.values()), next=steps + governance_notes(store))
 
 
 def missing_text(days: list[date]) -> str:
@@ -59,14 +90,14 @@ def missing_text(days: list[date]) -> str:
 
 def governance_notes(store: Store) -> list[str]:
     """What is withheld from roles or waits for someone, and why."""
-    now, states, notes = standings(store), read_ledger(store).tables, []
-    for name, standing in now.tables.items():
+    now, states, notes = clearances(store), read_ledger(store).tables, []
+    for name, clearance in now.tables.items():
         state = states.get(name, TableState())
-        if standing.stage and standing.closed:
-            command = "review" if standing.stage == "draft" else "approve"
-            notes.append(f"{standing.closed}, and is served to nobody: kiosko source {command} {name}")
-        elif standing.stage and standing.undecided:
-            columns = ", ".join(standing.undecided)
+        if clearance.stage and clearance.closed:
+            command = "review" if clearance.stage == "draft" else "approve"
+            notes.append(f"{clearance.closed}, and is served to nobody: kiosko source {command} {name}")
+        elif clearance.stage and clearance.undecided:
+            columns = ", ".join(clearance.undecided)
             notes.append(
                 f"{name}: {columns} served to nobody, having no classification or pii: kiosko source review {name}"
             )
@@ -77,9 +108,9 @@ def governance_notes(store: Store) -> list[str]:
                 f"{name} is delivered with {', '.join(state.new_columns)}, not in its contract and not served."
             )
         notes += [f"{name}: the producer's word is refused, as {why}." for why in state.word_refused]
-        if standing.pending:
+        if clearance.pending:
             notes.append(
-                f"{name}: lowering {', '.join(standing.pending)} is pending: kiosko source approve {name} --lowering"
+                f"{name}: lowering {', '.join(clearance.pending)} is pending: kiosko source approve {name} --lowering"
             )
     if now.pending:
         notes.append(f"The policy's {'; '.join(now.pending)} is pending: kiosko source approve --policy")
@@ -97,26 +128,24 @@ def governance_notes(store: Store) -> list[str]:
     return notes
 
 
-def source_status(store: Store) -> dict[str, Any]:
-    now, states = standings(store), read_ledger(store).tables
+def source_status(store: Store) -> SourceStatus:
+    now, states = clearances(store), read_ledger(store).tables
     tables = [
-        {
-            "name": name,
-            "state": standing.stage,
-            "served": not standing.closed,
-            "undecided": standing.to_review if standing.stage else standing.undecided,
-            "pending": standing.pending,
-            "protection": {column: str(shield) for column, shield in standing.shields.items()},
+        TableStatus(
+            name=name,
+            state=clearance.stage,
+            served=not clearance.closed,
+            undecided=clearance.to_review if clearance.stage else clearance.undecided,
+            pending=clearance.pending,
+            protection={column: str(shield) for column, shield in clearance.shields.items()},
             **states.get(name, TableState()).model_dump(include={"reopened", "new_columns", "word_refused"}),
-        }
-        for name, standing in now.tables.items()
+        )
+        for name, clearance in now.tables.items()
     ]
-    return {
-        "sources": [table for table in tables if table["state"]],
-        "models": [table for table in tables if not table["state"]],
-        "policy": {
-            "approvers": now.policy.approvers,
-            "require_approval": now.policy.require_approval,
-            "pending": now.pending,
-        },
-    }
+    return SourceStatus(
+        sources=[table for table in tables if table.state],
+        models=[table for table in tables if not table.state],
+        policy=PolicyStatus(
+            approvers=now.policy.approvers, require_approval=now.policy.require_approval, pending=now.pending
+        ),
+    )

@@ -13,11 +13,11 @@ from kiosko_platform_tests.governance.crm import (
     ROLES,
     approve,
     change,
+    clearance,
     events,
     is_served,
     open_crm,
     seen,
-    standing,
     status,
     tokens,
 )
@@ -43,10 +43,10 @@ def crm(shop):
 def test_a_lowering_waits_for_approval_under_the_old_mask(crm, keys, approved):
     change(crm, PEOPLE, ", pii: true", keys)
     assert (seen(crm), seen(crm, "finance")) == (tokens(crm), RAW)
-    assert list(standing(crm)["pending"]) == ["contact"]
+    assert list(clearance(crm)["pending"]) == ["contact"]
     approve(crm, "people", "--lowering")
     assert seen(crm) == approved
-    assert not standing(crm)["pending"]
+    assert not clearance(crm)["pending"]
 
 
 def test_a_tighter_mask_applies_at_once_and_going_back_waits(crm):
@@ -55,7 +55,7 @@ def test_a_tighter_mask_applies_at_once_and_going_back_waits(crm):
     change(crm, PEOPLE, "mask: redact", "pii: true")
     assert seen(crm) == ["[redacted]", "[redacted]", None]
     change(crm, PEOPLE, "pii: true", "mask: redact")
-    assert not standing(crm)["pending"]
+    assert not clearance(crm)["pending"]
 
 
 def test_an_approval_covers_the_named_columns_once(crm):
@@ -120,7 +120,7 @@ def test_pointing_another_dataset_at_the_files_escapes_nothing(crm):
 def test_a_removed_scope_stays_in_force_until_approved(crm, scope, after):
     change(crm, PEOPLE, "scope: {tenant: store}", scope)
     assert seen(crm, "manager", "id") == [1]
-    assert list(standing(crm)["pending"]) == ["(scope)"]
+    assert list(clearance(crm)["pending"]) == ["(scope)"]
     approve(crm, "people", "--lowering", "scope")
     assert (seen(crm, "manager", "id") if is_served(crm, "manager") else None) == after
 
@@ -202,7 +202,7 @@ def test_a_models_lowering_holds_for_the_query_that_was_approved(crm):
     approve(crm, "m", "--lowering")
     assert seen(crm, column="n", table="m") == [1, 1, 0]
     assert with_model(crm, counting.replace("count", "max"), **lowered) == tokens(crm)
-    assert list(standing(crm, "m")["pending"]) == ["n"]
+    assert list(clearance(crm, "m")["pending"]) == ["n"]
 
 
 def test_approving_a_return_to_the_inherited_mask_approves_nothing_lower(crm):

@@ -10,10 +10,10 @@ from kiosko_platform_tests.governance.crm import (
     PEOPLE,
     approve,
     change,
+    clearance,
     is_served,
     open_crm,
     seen,
-    standing,
     tokens,
 )
 
@@ -99,7 +99,7 @@ def test_json_is_served_path_by_path_also_through_a_model(documents):
 @pytest.mark.parametrize("keys", ["paths: {customer: {classification: public}}", "classification: public"])
 def test_opening_what_contains_a_personal_path_waits_for_approval(documents, keys):
     change(documents, PEOPLE, PATHS, keys)
-    assert list(standing(documents)["pending"]) == ["doc"]
+    assert list(clearance(documents)["pending"]) == ["doc"]
     assert not documents.files_holding("secret", "serving/analyst")
     approve(documents, "people", "--lowering")
     assert first(documents)["customer"] == DOCUMENT["customer"]

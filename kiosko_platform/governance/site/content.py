@@ -10,10 +10,10 @@ from kiosko_platform.contracts.contract import WEEKDAYS, Column, Contract
 from kiosko_platform.gate.rules import is_required
 from kiosko_platform.gate.verdict import CHECKS, plural
 from kiosko_platform.governance.catalog import Listed, Listing, catalog_entries
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.controls import CONTROLS
 from kiosko_platform.governance.limits import limits_of
 from kiosko_platform.governance.site.history import history
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.store import Store
@@ -27,7 +27,7 @@ _SQL_QUOTES = re.compile(r""""(?:[^"]|"")*"|\be'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')
 
 
 def page_content(store: Store, listing: Listing, controls: pl.DataFrame) -> dict[str, Any]:
-    policy, now = store.project.policy, standings(store)
+    policy, now = store.project.policy, clearances(store)
     entries = {entry["table"]: entry for entry in catalog_entries(store, listing)}
     landing = survey_landing(store.acting_as("extractor"))
     return {
@@ -79,9 +79,9 @@ def _table(store: Store, listed: Listed, entry: dict[str, Any], landing: Landing
         elif declared and not (own := declared.columns[column["name"]]).copied:
             column["formula"] = _formula(own.transformation)
     if declared:
-        standing = standings(store).tables[listed.name]
-        pending = [f"{column}: {change}" for column, change in standing.pending.items()]
-        table |= {"path": declared.path, "pending": pending, "closed": standing.closed}
+        clearance = clearances(store).tables[listed.name]
+        pending = [f"{column}: {change}" for column, change in clearance.pending.items()]
+        table |= {"path": declared.path, "pending": pending, "closed": clearance.closed}
     if contract:
         table |= {"terms": list(_terms(contract)), "history": history(store, contract, landing)}
     return table

@@ -1,0 +1,39 @@
+"""What the sensor needs beyond the plan: whether files are still being written, and whether to try work again."""
+
+import time
+from pathlib import Path
+
+from kiosko_platform.contracts.declared import digest
+from kiosko_platform.gate.arrival import manifest_path
+from kiosko_platform.operations.plan import GOVERN, Work, reported_state
+from kiosko_platform.warehouse.disk import signature
+from kiosko_platform.warehouse.landing import Landing
+from kiosko_platform.warehouse.store import Store
+from kiosko_platform.warehouse.surroundings import version_of
+
+QUIET_SECONDS = 60
+
+
+def _files(work: Work, landing: Landing) -> list[Path]:
+    days = [landing.deliveries.get(name, {}) for name in work.tables]
+    return [path for files in days for path in files.get(work.day, {}).values() if path.exists()]
+
+
+def is_being_written(work: Work, landing: Landing) -> bool:
+    """Whether one of its files changed a moment ago. A sender's clock may run ahead, and then ours decides."""
+    now, stats = time.time(), [path.stat() for path in _files(work, landing)]
+    return any(now - min(stat.st_mtime, stat.st_ctime) < QUIET_SECONDS for stat in stats)
+
+
+def state_behind(store: Store, work: Work, landing: Landing) -> str:
+    """Changes when anything does that the work's outcome depends on."""
+    tables = [store.project.tables[name] for name in work.tables] or list(store.project.tables.values())
+    names = dict.fromkeys(name for table in tables for name in (table.name, *table.inputs))
+    stored = [signature(path) for name in names if (path := store.path("tables", name, "stamps.json")).exists()]
+    own = [version_of(store, table.contract, work.day, "own") for table in tables if table.contract]
+    paths = [path for file in _files(work, landing) for path in (file, manifest_path(file)) if path.exists()]
+    files = [(str(path), signature(path)) for path in paths]
+    # The hour is in it, so that what failed for a passing reason is tried again.
+    return digest(
+        store.project.version, stored, own, files, work == GOVERN and reported_state(store), time.time() // 3600
+    )
