@@ -72,6 +72,8 @@ def _columns(headings: Sequence[Heading]) -> tuple[list[dict[str, Any]], dict[st
     """A column for each header that any file has, and its stored type."""
     cells = {header_key(cell): (cell, dtype) for heading in headings for cell, dtype in heading.cells.items()}
     files = Counter(key for heading in headings for key in set(map(header_key, heading.cells)))
+    if 2 * sum(count == len(headings) for count in files.values()) < len(files):
+        raise KioskoError("These files share few of their columns. Draft each kind of file with a --name of its own.")
     columns: list[dict[str, Any]] = []
     stored, taken = {}, set(cells)
     for key, (cell, dtype) in cells.items():

@@ -50,6 +50,7 @@ def draft_files(store: Store, name: str, owner: str, files: Sequence[Path], read
     for path, target in copies.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, target)
+        target.chmod(target.stat().st_mode | 0o200)
     return contract
 
 
@@ -60,7 +61,7 @@ def _require_unclaimed(store: Store, names: Mapping[Path, str]) -> None:
     for file in [*names.values(), *(path.relative_to(landing).as_posix() for path in twins)]:
         for table in store.project.tables.values():
             if table.contract and matches(table.contract.source.files or "", file):
-                raise KioskoError(f"{file} has a contract already, {table.path}. Edit that one.")
+                raise KioskoError(f"{file} has a contract already, {table.path}. Edit it, or delete it and its files.")
 
 
 def draft_table(store: Store, name: str, owner: str, database: Path, table: str) -> Path:

@@ -33,7 +33,7 @@ def init(folder: Path, empty: bool) -> None:
       kiosko init demo
     """
     # A wheel carries the sample inside the package. In a checkout, the repository itself is the sample.
-    sample = _PACKAGE / "sample" if (_PACKAGE / "sample").is_dir() else _PACKAGE.parent
+    sample = _PACKAGE / "sample" if (_PACKAGE / "sample/contracts").is_dir() else _PACKAGE.parent
     if taken := [name for name in ("contracts", "workspace.yaml") if (folder / name).exists()]:
         raise KioskoError(f"{folder / taken[0]} exists already, and nothing is overwritten. Pick another folder.")
     if not empty and any((folder / "data/landing").glob("*")):

@@ -9,7 +9,7 @@ from io import TextIOWrapper
 
 import click
 
-from kiosko_platform.errors import DeniedError, safe_message
+from kiosko_platform.errors import DeniedError, safe_message, suggest
 
 # Each command, and the module of this package that has it.
 COMMANDS = {
@@ -37,15 +37,20 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, COMMANDS)}')
         command: click.Command = getattr(import_module(f"{__package__}.{COMMANDS[cmd_name]}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
+        except click.Abort:
+            click.echo("\nNo answer, so nothing was changed.", err=True)
+            ctx.exit(2)
         except Exception as error:
             if os.environ.get("KIOSKO_DEBUG"):
                 raise
@@ -59,7 +64,7 @@ class _Commands(click.Group):
 def kiosko(project: str | None) -> None:
     """Judge delivered files against contracts, publish the good rows, and show each role only what it may see.
 
-    Exit status: 0 done, 1 the data or a control failed, 2 it could not judge.
+    Exit status: 0 done, 1 the data or a control failed, 2 it could not judge. For `run`, quarantined rows are 0.
 
     \b
     Example:

@@ -69,9 +69,10 @@ def export(dataset: str, day: date | None, out: Path, root: Path) -> None:
     from kiosko_platform.operations import correction_sheet
     from kiosko_platform.warehouse.store import open_store
 
-    rows = correction_sheet.export(open_store(root), dataset, day, out)
-    say(f"Wrote {plural(rows, 'row')} to {out}.")
-    say(f"When it is edited: kiosko quarantine submit {dataset} {out} --reason TEXT")
+    rows, earlier = correction_sheet.export(open_store(root), dataset, day, out)
+    say(f"Wrote {plural(rows, 'row')} to {out}." + (f" The file that was there is now {earlier}." if earlier else ""))
+    if rows:
+        say(f"When it is edited: kiosko quarantine submit {dataset} {out} --reason TEXT")
 
 
 @quarantine.command()
@@ -96,6 +97,7 @@ def submit(dataset: str, sheet: Path, reason: str, as_json: bool, root: Path) ->
 
     store = open_store(root)
     new = correction_sheet.submit(store, dataset, sheet, reason)
-    say(f"Recorded {plural(sum(new.values()), 'new correction')}.", err=True)
+    count = sum(new.values())
+    say(f"Recorded {plural(count, 'new correction')}." + " No row differs from what is stored." * (not count), err=True)
     request = Request([day for day in new if day], again=False)
     raise SystemExit(report_run(store, request, run_with_progress(store, request), as_json))

@@ -27,7 +27,9 @@ def report_run(store: Store, request: Request, outcome: Outcome, as_json: bool) 
         ]:
             print_days(recent)
     problems = [*outcome.failures, *_lasting_problems(store, request, outcome)]
-    if lines := [*_notes(store, request, outcome), *governance_notes(store), *problems]:
+    page = store.path("reports", "site", "index.html")
+    catalog = [f"The catalog is at {store.label(page)}."] if verdicts and page.exists() else []
+    if lines := [*catalog, *_notes(store, request, outcome), *governance_notes(store), *problems]:
         say("\n" + "\n".join(lines), err=True)
     return 1 if problems else 0
 

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 _CLASSES = ["public", "internal", "confidential", "restricted", "pii"]
+_CLASS_HELP = """\
+public, internal   not sensitive
+confidential       kept out of details and alerts
+restricted         also served only to a role that names the column
+pii                personal: masked for roles without raw_pii
+With no terminal to answer in, use --set COLUMN=CLASS."""
 
 
 @click.group()
@@ -29,7 +35,7 @@ def source() -> None:
 
 @source.command()
 @click.argument("files", nargs=-1, type=_FILE, metavar="[FILE]...")
-@click.option("--name", help="The dataset's name. By default, the table's.")
+@click.option("--name", help="The dataset's name. By default, the table's or the only file's.")
 @click.option("--owner", help="Who answers for the data. By default, your account.")
 @click.option("--duckdb", "database", type=_FILE, help="Draft from a table of this DuckDB file.")
 @click.option("--table", help="That table.")
@@ -60,6 +66,7 @@ def draft(
     from kiosko_platform.warehouse.store import open_store
 
     store, owner, name = open_store(root), owner or current_account(), name or table
+    name = name or (files[0].name.partition(".")[0] if len(files) == 1 else None)
     if name and database and table and not files:
         path = draft_table(store, name, owner, database, table)
     elif name and files and not (database or table):
@@ -123,6 +130,8 @@ def _ask(store: "Store", name: str) -> tuple[dict[str, str], dict[str, str], boo
     left = left_to_review(store.project, contract)
     # A draft's proposals of what is personal are put to a person too, where one is there to ask.
     proposed = [c.name for c in contract.columns if c.pii and contract.status == "draft" and sys.stdin.isatty()]
+    if left or proposed:
+        say(_CLASS_HELP, err=True)
     for column in (column for column in contract.columns if column.name in (*left, *proposed)):
         question = plain(f"{column.name} ({column.type})")
         decisions[column.name] = click.prompt(

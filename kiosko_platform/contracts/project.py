@@ -65,6 +65,8 @@ def load_project(root: str | Path) -> Project:
     """The project as it is on disk now. Raises ContractError with the problems of all its files."""
     root = Path(root).resolve()
     folder = root / "contracts"
+    if above := not folder.is_dir() and next((up for up in root.parents if (up / "contracts").is_dir()), None):
+        raise KioskoError(f"This is a folder inside the project {above}. Go there, or pass --project {above}.")
     if not folder.is_dir():
         raise KioskoError(f"{root} has no contracts folder. Pass --project DIR, or start one with: kiosko init DIR")
     found = sorted([*folder.glob("[!.]*"), *folder.glob("models/[!.]*")])
@@ -192,7 +194,8 @@ class _Loader:
             if column.references:
                 at: Location = ("schema", n, "references")
                 table, name = split_path(column.references)
-                _ = self.exists(table, file, at) and self.has_column(table, name, file, at)
+                if self.exists(table, file, at):
+                    self.has_column(table, name, file, at)
             if column.baseline and column.baseline.from_:
                 at = ("schema", n, "baseline", "from")
                 table, name = split_path(column.baseline.from_)
@@ -215,7 +218,8 @@ class _Loader:
                 self.taken[step] = file.label
                 if self.exists(table, file, at) and grant != "all":
                     for n, column in enumerate(grant):
-                        _ = column == "all" or self.has_column(table, column, file, (*at, n))
+                        if column != "all":
+                            self.has_column(table, column, file, (*at, n))
 
 
 def _report(file: YamlFile, location: Location, message: str) -> None:

@@ -41,7 +41,7 @@ def dagster_home(store: Store) -> Path:
 
 
 def open_instance(store: Store) -> dg.DagsterInstance:
-    with store.disk.lock("dagster"):  # Two processes must not create its tables at once.
+    with store.disk.lock("kiosko.dagster"):  # Two processes must not create its tables at once.
         return dg.DagsterInstance.from_config(str(dagster_home(store)))
 
 

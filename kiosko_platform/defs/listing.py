@@ -46,7 +46,7 @@ def note_merged(store: Store, loaded: Iterable[dg.AssetSpec], complete: bool) ->
     """Remember the assets that were merged with Kiosko's definitions, which the commands have no way to load."""
     extended = {key for asset in extension_assets(store) for key in asset.keys}
     found = _listing_of(store, (spec for spec in loaded if KIND not in spec.tags and spec.key not in extended))
-    with store.disk.lock("merged_assets"):
+    with store.disk.lock("kiosko.merged_assets"):
         if (merged := found if complete else _merged(store) | found) != _merged(store):
             store.save(Listing, merged, "records", "merged_assets.json")
 

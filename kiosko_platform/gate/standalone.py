@@ -34,6 +34,12 @@ class GateResult(Verdict):
     clean: pl.DataFrame = Field(exclude=True, repr=False)
     quarantine: pl.DataFrame = Field(exclude=True, repr=False)
 
+    def __repr__(self) -> str:
+        counts = f"{self.dataset}: {self.rows:,} read, {self.accepted:,} accepted, {self.quarantined:,} quarantined"
+        return "\n".join([counts, *(f"{each.check:13} {each.status}  {each.detail}" for each in self.checks)])
+
+    __str__ = __repr__
+
 
 def run_full_gate(
     data: Data | Sequence[Data],
@@ -125,7 +131,8 @@ def _reference(table: str, references: Mapping[str, Data], contract: Contract) -
     """The needed columns of a reference table, read as strictly as a delivery is."""
     if table not in references:
         raise KioskoError(
-            f"The contract refers to {table}. Give it with --ref {table}=FILE, or run this in its project."
+            f"The contract refers to {table}. Give kiosko check --ref {table}=FILE or run it in the project, "
+            f'and give run_full_gate references={{"{table}": FILE_OR_FRAME}}.'
         )
     columns = {}
     for column in contract.columns:

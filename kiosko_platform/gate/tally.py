@@ -96,9 +96,11 @@ def _count(book: Rulebook, failing: pl.DataFrame, ways: pl.DataFrame, broken: di
     label = pl.concat_str(pl.col(key).cast(pl.String), separator="/") if key else pl.lit(None, pl.String)
     # A cell in the wrong column may be personal, so only what looks like an id is shown.
     like_an_id = label.str.contains(r"^\w[\w./:#-]{0,39}$") & ~label.str.contains(_PHONE) & pl.col(FAULT).is_null()
+    # A bare number would read as the value that failed.
+    shown = pl.when(label.str.contains("^[0-9./-]+$")).then(pl.lit("/".join(key) + " ") + label).otherwise(label)
     named = iter(
         failing[[*key, FAULT, LINE]][reasons[_FIRST].explode()]
-        .select(pl.when(like_an_id).then(label).alias("__label"), LINE)
+        .select(pl.when(like_an_id).then(shown).alias("__label"), LINE)
         .rows()
     )
     for flag, reason, count, firsts in reasons.iter_rows():

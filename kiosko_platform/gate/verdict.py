@@ -6,6 +6,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ConfigDict
 
 from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import suggest
 
 Check = Literal["completeness", "uniqueness", "validity", "consistency", "accuracy", "freshness", "volume"]
 CHECKS: tuple[Check, ...] = get_args(Check)
@@ -48,6 +49,8 @@ class Verdict(Fact):
         return not self.failures
 
     def __getitem__(self, check: Check) -> CheckResult:
+        if check not in CHECKS:
+            raise KeyError(f'There is no check "{check}". {suggest(str(check), CHECKS)}')
         return self.checks[CHECKS.index(check)]
 
 

@@ -5,10 +5,10 @@ from datetime import date
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.formats.header import match_header
+from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.ledger import TableState, read_ledger
 from kiosko_platform.governance.producer import heard, said_to_be_sensitive
 from kiosko_platform.governance.review import reconcile, update_state
-from kiosko_platform.governance.standing import standings
 from kiosko_platform.warehouse.days import DayRecord, records
 from kiosko_platform.warehouse.incidents import about, report, report_verdict
 from kiosko_platform.warehouse.ingest import ingest
@@ -23,7 +23,7 @@ def admit(
     reconcile(store)
     contract = store.project.contract(dataset)
     with store.disk.lock(dataset):
-        guarded = standings(store).guarded(store.project.tables[dataset])
+        guarded = clearances(store).guarded(store.project.tables[dataset])
         guarded |= said_to_be_sensitive(contract, files_of(store, contract, day).values())
         record = ingest(store, dataset, day, guarded, as_of, rejudge)
         if record:
@@ -43,7 +43,7 @@ def _newest_day(store: Store, dataset: str) -> date | None:
 
 
 def compare(store: Store, contract: Contract, record: DayRecord, newest: bool) -> None:
-    with store.disk.lock("ledger"):
+    with store.disk.lock("kiosko.ledger"):
         before = read_ledger(store).tables[contract.dataset]
         after = heard(store, contract, record, before, newest)
         if after != before:

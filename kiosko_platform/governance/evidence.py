@@ -57,8 +57,8 @@ def _counts(results: pl.DataFrame) -> dict[str, Any]:
 def write_bundle(store: Store, listing: Listing, results: pl.DataFrame, as_of: datetime, out: Path) -> Summary:
     """Write the bundle, and return its summary."""
     log = AuditLog(store.disk)
-    with store.disk.lock("evidence"), store.disk.scratch() as folder:
-        with store.disk.lock("audit"):
+    with store.disk.lock("kiosko.evidence"), store.disk.scratch() as folder:
+        with store.disk.lock("kiosko.audit"):
             entries, problem = log.problem()
             (folder / "audit-events.jsonl").write_bytes(log.path.read_bytes() if log.path.exists() else b"")
         summary = Summary(

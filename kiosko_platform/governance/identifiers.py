@@ -18,6 +18,7 @@ _NUMBER = "|".join(
 )
 PHONE = rf"(?:^|[^0-9A-Za-z_-])(?:{_NUMBER})(?:$|[^0-9A-Za-z_-])"
 IDENTIFIER = f"{EMAIL}|{PHONE}"
+SHORTEST = len("a@b.cc")
 
 _DENIED = r"(?:^|_)(?:e_?mail(?:_address)?|(?:tele|mobile_?|cell_?)?phone(?:_?(?:number|no))?|full_?name)_?[0-9]*$"
 _COUNTS = r"(?:^|_)(?:n|num|count|has|is|with|by)_"

@@ -98,7 +98,7 @@ def token_key(store: Store, create: bool = True) -> str:
         )
     if not create:
         return given or (path.read_text().strip() if path.exists() else secrets.token_hex(32))
-    with store.disk.lock("token_key"):
+    with store.disk.lock("kiosko.token_key"):
         if not given and not path.exists():
             store.disk.write(store.target("token_key"), secrets.token_hex(32).encode())
         store.save(str, source, "records", "token_key_source.json")

@@ -9,7 +9,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Column
 from kiosko_platform.gate.formats.parquet import as_text
 from kiosko_platform.gate.values import read_values
-from kiosko_platform.governance.identifiers import IDENTIFIER
+from kiosko_platform.governance.identifiers import IDENTIFIER, SHORTEST
 from kiosko_platform.governance.masks import is_custom, masked, masked_paths
 from kiosko_platform.governance.views import Shown, View
 from kiosko_platform.warehouse.tables import scan
@@ -68,4 +68,5 @@ def _has_identifier(path: Path, name: str) -> bool:
     dtype = rows.collect_schema().get(name)
     if dtype is None or dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
         return False
-    return bool(rows.select(as_text(pl.col(name), dtype).str.contains(IDENTIFIER).any()).collect().item())
+    text = rows.select(as_text(pl.col(name), dtype).alias(name)).filter(pl.col(name).str.len_bytes() >= SHORTEST)
+    return bool(text.select(pl.col(name).str.contains(IDENTIFIER).any()).collect().item())

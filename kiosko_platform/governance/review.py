@@ -54,7 +54,7 @@ def unrecorded(project: Project, ledger: Ledger) -> dict[str, TableState | Polic
 
 def reconcile(store: Store) -> None:
     if unrecorded(store.project, read_ledger(store)):
-        with store.disk.lock("ledger"):
+        with store.disk.lock("kiosko.ledger"):
             states = unrecorded(store.project, read_ledger(store))
             actions = {name: "policy_change" if name == POLICY else "contract_change" for name in states}
             AuditLog(store.disk).append([change(store, actions[name], name, state) for name, state in states.items()])
@@ -62,7 +62,7 @@ def reconcile(store: Store) -> None:
 
 def update_state(store: Store, action: str, name: str, **update: object) -> None:
     """Record a change of a table's state. The caller holds the ledger's lock if the change depends on the state."""
-    with store.disk.lock("ledger"):
+    with store.disk.lock("kiosko.ledger"):
         reconcile(store)
         before = read_ledger(store).tables[name]
         after = _advanced(store.project, store.project.tables[name], before.model_copy(update=update))
@@ -98,7 +98,7 @@ def approve(store: Store, approval: Approval, account: str) -> list[str]:
     name, tables = approval.table, store.project.tables
     if name and name not in tables:
         raise KioskoError(f'There is no table "{name}". {suggest(name, tables)}')
-    with store.disk.lock("ledger"):
+    with store.disk.lock("kiosko.ledger"):
         reconcile(store)
         approvers = clearances(store).policy.approvers or (account_name(store.disk.data.stat().st_uid),)
         if account not in approvers:

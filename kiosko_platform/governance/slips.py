@@ -38,7 +38,7 @@ def redeem_slip(store: Store, path: Path) -> list[str]:
         slip, approver = _Slip.model_validate_json(content), account_name(status.st_uid)
     except ValidationError:
         raise KioskoError(f"{path} is no approval. Write one with: kiosko source approve ... --out FILE") from None
-    with store.disk.lock("ledger"):
+    with store.disk.lock("kiosko.ledger"):
         facts, resource = {"slip": str(slip.id), "approver": approver}, slip.approval.resource
         if why := _flaw(store, slip, status.st_mode):
             store.audit("approval_slip", resource, "approvers", "denied", **facts)

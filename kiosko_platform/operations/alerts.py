@@ -74,7 +74,7 @@ def send_alerts(store: Store, finished: Callable[[str], bool], retry: bool = Tru
     if not any(retry or not alert.tried for alert in incidents(store).unsent):
         return 0
     urls = [url for url in _BETWEEN_URLS.split(os.environ.get("KIOSKO_ALERT_URLS", "")) if url]
-    with store.disk.lock("alerts"):
+    with store.disk.lock("kiosko.alerts"):
         ready = [alert for alert in incidents(store).unsent if alert.tried or not alert.batch or finished(alert.batch)]
         reached = {alert.id: list(alert.reached) for alert in ready}
         for url in urls:

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
+from itertools import count
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -35,7 +36,8 @@ from kiosko_platform.warehouse.store import Store, part_name
 _WHERE = "__where"
 
 
-def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
+def export(store: Store, dataset: str, day: date | None, out: Path) -> tuple[int, Path | None]:
+    """How many rows were written, and where the file went that had this name before."""
     contract = store.project.contract(dataset)
     if contract.daily != bool(day):
         raise KioskoError(
@@ -65,8 +67,17 @@ def export(store: Store, dataset: str, day: date | None, out: Path) -> int:
             cells = [inert(pl.col(name), _would_be_converted(name, contract)).alias(name) for name in sheet.columns]
             sheet.select(cells).write_csv(Path(folder, out.name), include_bom=True)
         Path(folder, out.name).chmod(0o600)
+        earlier = _set_aside(out)
         Path(folder, out.name).replace(out)
-    return sheet.height
+    return sheet.height, earlier
+
+
+def _set_aside(out: Path) -> Path | None:
+    """An earlier sheet may hold someone's edits, so it is never overwritten."""
+    if not out.exists():
+        return None
+    names = (out.with_name(f"{out.stem}.earlier-{n}{out.suffix}") for n in count(1))
+    return out.rename(next(name for name in names if not name.exists()))
 
 
 def _check_destination(store: Store, out: Path) -> None:

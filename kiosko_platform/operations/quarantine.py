@@ -7,6 +7,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.formats.chunks import LINE, RECORD, Cells
+from kiosko_platform.gate.formats.parquet import as_text
 from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
 from kiosko_platform.gate.values import text_of, typed
 from kiosko_platform.governance.clearance import clearances
@@ -61,7 +62,7 @@ def listed(store: Store, dataset: str, day: date | None) -> pl.DataFrame:
             astray |= cell.is_not_null() & (pl.col(RECORD).is_not_null() | unreadable)
         mask = "token" if shield.protection and shield.protection.mask == "token" and not shield.paths else "redact"
         shown = (
-            masked(cell.str.strip_chars(), mask, key)
+            masked(pl.coalesce(as_text(pl.lit(values[name]), values[name].dtype), cell), mask, key)
             if name in hidden
             else pl.when(astray).then(pl.lit(REDACTED)).otherwise(cell)
         )

@@ -71,13 +71,16 @@ def project_status(store: Store) -> ProjectStatus:
         )
         if held:
             day = list(held)[-1]
-            command = f"kiosko quarantine export {name} {f'--day {day} ' if day else ''}--out fix.xlsx"
+            sheet = f"fix-{name}{f'-{day}' if day else ''}.xlsx"
+            command = f"kiosko quarantine export {name} {f'--day {day} ' if day else ''}--out {sheet}"
             steps.append(f"{name} has {plural(sum(held.values()), 'quarantined row')}. To correct them: {command}")
         if missing:
-            steps.append(f"{name}: {missing_text(missing)}. Have them sent, or set source.end, days or closed.")
+            steps.append(f"{name}: {missing_text(missing)}.")
         for day, record in judged.items():
             if record.trouble in ("rejected", "unreadable"):
                 steps.append(f"{name} {day or 'snapshot'} is {record.trouble}. Have the file corrected and sent again.")
+    if not store.project.contracts:
+        steps.append("There is no contract yet. Draft one: kiosko source draft FILE... --name NAME")
     if now.unsent:
         steps.append(f"{plural(len(now.unsent), 'alert')} not sent yet. Check KIOSKO_ALERT_URLS: each run tries again.")
     return ProjectStatus(datasets=datasets, incidents=list(now.open.values()), next=steps + governance_notes(store))
@@ -85,7 +88,7 @@ def project_status(store: Store) -> ProjectStatus:
 
 def missing_text(days: list[date]) -> str:
     span = ", ".join(map(str, days)) if len(days) <= 3 else f"between {days[0]} and {days[-1]}"
-    return f"no file for {plural(len(days), 'due day')} ({span})"
+    return f"no file for {plural(len(days), 'due day')} ({span}). Have them sent, or set source.end, days or closed"
 
 
 def governance_notes(store: Store) -> list[str]:

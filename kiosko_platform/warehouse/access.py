@@ -57,4 +57,6 @@ def refusal(
             return f"the account {conditions.account} isn't among the users of the role {name}"
         if action == "query" and resource in (f"serving/{name}", *(f"serving/{name}/{table}" for table in role.tables)):
             return None
+    if identity.startswith("role:") and action == "query":
+        return f"the role {identity.removeprefix('role:')} isn't granted {resource.rpartition('/')[2]}"
     return f"{identity} may not {action} {resource}"

@@ -36,7 +36,7 @@ class AuditLog:
         )
 
     def append(self, events: Sequence[Event]) -> None:
-        with self.disk.lock("audit"):
+        with self.disk.lock("kiosko.audit"):
             if not self.key_path.exists() and not self.path.exists():
                 # The head comes first, so a key without one always means that it was removed.
                 self._write_head(_Head(), key := secrets.token_hex(32).encode())

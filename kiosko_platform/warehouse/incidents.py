@@ -48,7 +48,7 @@ def incidents(store: Store) -> Incidents:
 
 
 def update_incidents(store: Store, change: Callable[[Incidents], Incidents]) -> None:
-    with store.disk.lock("incidents"):
+    with store.disk.lock("kiosko.incidents"):
         if (after := change(before := incidents(store))) != before:
             store.save(Incidents, after, "records", "incidents.json")
 

@@ -80,7 +80,9 @@ def test_a_backfill_that_loses_a_worker_in_mid_step_ends_like_a_run_on_one_machi
         lambda: (spread.data / "warehouse/tables/orders/2026-08-05.parquet").exists() or command.poll() is not None
     )
     assert command.poll() is None, cluster.log("run")
-    with spread.store.disk.lock("audit"):  # The next step stops here, with its table locked and its files half made.
+    with spread.store.disk.lock(
+        "kiosko.audit"
+    ):  # The next step stops here, with its table locked and its files half made.
         step = wait_for(lambda: stuck_step(cluster.instance))
         killed = workers_of_steps(cluster.instance)[step]
         os.killpg(workers[killed].pid, signal.SIGKILL)

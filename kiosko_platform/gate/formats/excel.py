@@ -23,6 +23,8 @@ from kiosko_platform.gate.formats.header import SEARCHED_LINES, Header, accept_h
 MAX_WORKBOOK_BYTES = 1 << 30
 # A formula whose result was never saved, as programs other than spreadsheets write it, would read as an empty cell.
 _NO_RESULT = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
+# openpyxl has undone some escapes already, so only those are undone here that no plain text looks like.
+_ESCAPE = re.compile("_x(?:00[01][0-9A-Fa-f]|005F|FFF[EF])_")
 _UNCOMPUTED = "\0uncomputed"
 _LONGEST_CELL = 32_767
 Rows = list[list[str | None]]
@@ -143,7 +145,7 @@ def _rows(sheet: Any, decimal_mark: str) -> Iterator[list[str | None]]:
 def _text(cell: Any, decimal_mark: str) -> str | None:
     value = cell.value
     if value is None or isinstance(value, str):
-        return value and re.sub("_x00[01][0-9A-Fa-f]_", lambda code: unescape(code[0]), value)
+        return value and _ESCAPE.sub(lambda code: unescape(code[0]), value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, datetime):
