@@ -1,6 +1,9 @@
 """The project's Dagster instance, and what is running on it."""
 
 import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -43,6 +46,16 @@ def dagster_home(store: Store) -> Path:
 def open_instance(store: Store) -> dg.DagsterInstance:
     with store.disk.lock("kiosko.dagster"):  # Two processes must not create its tables at once.
         return dg.DagsterInstance.from_config(str(dagster_home(store)))
+
+
+@contextmanager
+def kept_open(store: Store) -> Iterator[None]:
+    """Dagster connects to SQLite anew for each event, and SQLite tidies up its log whenever its last user leaves."""
+    history = dagster_home(store) / "history"
+    with ExitStack() as stack:
+        for path in (path for path in (history / "runs.db", history / "runs/index.db") if path.exists()):
+            stack.enter_context(closing(sqlite3.connect(path))).execute("select count(*) from sqlite_master").fetchall()
+        yield
 
 
 def command_is_running(store: Store) -> bool:

@@ -11,7 +11,7 @@ from dagster._core.events import RunFailureReason
 from dagster._core.execution.execution_result import ExecutionResult
 
 from kiosko_platform.defs.build import build_definitions
-from kiosko_platform.defs.instance import COMMAND_TAG, close_abandoned_runs, on_cluster, open_instance
+from kiosko_platform.defs.instance import COMMAND_TAG, close_abandoned_runs, kept_open, on_cluster, open_instance
 from kiosko_platform.defs.selection import assets_for, job_of
 from kiosko_platform.defs.steps import AS_OF_TAG, BATCH_TAG, REJUDGE_TAG
 from kiosko_platform.errors import KioskoError
@@ -74,6 +74,6 @@ def _message(event: dg.DagsterEvent) -> str:
 
 @contextmanager
 def runner(store: Store) -> Iterator[Runner]:
-    with open_instance(store) as instance:
+    with open_instance(store) as instance, kept_open(store):
         close_abandoned_runs(store, instance)
         yield Runner(store, instance, build_definitions(store.project.root, pictures=False))

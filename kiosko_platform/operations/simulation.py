@@ -60,7 +60,8 @@ def simulate_dataset(
 ) -> Iterator[Simulated | Skipped]:
     """Deliver each of the days up to yesterday on which a daily dataset is due and has no file."""
     pattern, today = contract.source.files or "", schedule.today()
-    present = {day_of(pattern, p.relative_to(landing).as_posix()): p for p in landing.rglob("[!.]*") if p.is_file()}
+    files = sorted((path for path in landing.rglob("[!.]*") if path.is_file()), reverse=True)
+    present = {day_of(pattern, path.relative_to(landing).as_posix()): path for path in files}
     for day in filter(contract.source.expects, (today - timedelta(days=n) for n in range(days, 0, -1))):
         path = landing / _name(pattern, day)
         if taken := present.get(day) or next((p for p in (path, manifest_path(path)) if os.path.lexists(p)), None):

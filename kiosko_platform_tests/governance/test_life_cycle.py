@@ -53,7 +53,7 @@ def test_a_file_goes_from_draft_to_a_served_role(drafted):
     assert clearance(drafted)["state"] == "reviewed"
     assert all(comment in path.read_text() for comment in comments)
     assert seen(drafted, "manager", "email") == tokens(drafted, ["ann@secret.org"])
-    assert seen(drafted, "analyst", "zip") == ["01234", "09876"]
+    assert sorted(seen(drafted, "analyst", "zip")) == ["01234", "09876"]
     assert len(events(drafted, "draft")) == 1
 
 
