@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 from filelock import FileLock
@@ -7,6 +8,8 @@ from filelock import FileLock
 from kiosko_platform_tests.commands import kiosko
 from kiosko_platform_tests.shop import Shop
 
+# Started in the background, tests would pass an ignored Ctrl-C on to the servers that they stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("KIOSKO_") or name == "DAGSTER_HOME"]:
     del os.environ[name]

@@ -74,13 +74,16 @@ def check(
         raise KioskoError(f"{absent[0]} is not a file. Check the path.")
     distinct_names = len({path.name for path in paths}) == len(paths)
     deliveries: list[Delivery] = []
+    by_size: dict[int, list[Delivery]] = {}
     remarks = []
     for content in contents:
         name = "frame" if not isinstance(content, Path) else content.name if distinct_names else str(content)
-        if original := next((d.name for d in deliveries if _same_file(d.content, content)), None):
+        rivals = by_size.setdefault(content.stat().st_size, []) if isinstance(content, Path) else []
+        if original := next((d.name for d in rivals if _same_file(d.content, content)), None):
             remarks.append(Remark("volume", f"{name} is a copy of {original}, and counts once"))
         else:
             deliveries.append(Delivery(name, content, _arrival(content, contract, as_of)))
+            rivals.append(deliveries[-1])
     tables = {table: _reference(table, references, contract) for table, _ in contract.references}
     judgement = judge(contract, deliveries, Surroundings(_day(paths, contract), tables, remarks=remarks), accept, hold)
     if judgement.unreadable and not judgement.files:

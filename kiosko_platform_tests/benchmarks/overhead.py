@@ -29,7 +29,7 @@ def backfill(settings):
     if not (contract := settings.retail / "sales_contract.yaml").exists():
         yield f"Not measured: there is no {contract}. Give the folder of the UCI Online Retail days with --retail."
         return
-    expected = pl.read_csv(settings.retail / "expected.csv")
+    expected = pl.read_csv(settings.retail / "expected.csv", schema_overrides={"accepted_revenue": pl.Decimal(38, 3)})
     expected = expected.head(settings.scaled(expected.height, 3))
 
     def real():
@@ -38,6 +38,10 @@ def backfill(settings):
             for day in expected["day"]:
                 shop.deliver(f"retail/{day}.csv", (settings.retail / f"retail/{day}.csv").read_bytes())
             measurement, verdicts = timed_run(shop, "--as-of", "due")
+            for day, revenue in expected.select("day", "accepted_revenue").rows():
+                rows = pl.read_parquet(shop.data / f"warehouse/tables/sales/{day}.parquet")
+                found = (rows["unit_price"] * rows["quantity"]).sum()
+                expect(f"The sales of {day}", {"revenue": found}, {"revenue": revenue})
         for counts in expected.drop("accepted_revenue").iter_rows(named=True):
             expect(f"The verdict of {counts['day']}", verdicts["sales", counts["day"]], counts)
         return measurement

@@ -43,7 +43,7 @@ def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
     found = seen[-1]
     above = [_record_at(lines[n : n + 1], found.separator)[0] for n in range(found.first)]
     notes = preamble_notes(above, header, contract)
-    width = _width(header, lines[found.end :], found.separator)
+    width = _width(header, lines[found.end : found.end + 50], found.separator)
     reader = _Reader(file, Grammar(found.separator, width), header, keyed=bool(contract.keys))
     offset = file.start + sum(map(len, raw[: found.end]))
     return Reading(reader.chunks(offset, found.end + 1), header.cells, header.unknown, notes)
