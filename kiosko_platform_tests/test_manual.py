@@ -42,7 +42,10 @@ def assert_is_a_command(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_the_sample(page, sample):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    notebook = ""  # A page's Python goes on from block to block.
     for language, code in blocks(page, "sh", "python"):
+        if language == "python":
+            code = notebook = notebook + code
         runner = ["bash", "-e", "-c"] if language == "sh" else [sys.executable, "-c"]
         done = subprocess.run([*runner, code], cwd=sample.root, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"

@@ -106,7 +106,7 @@ def _usual(seen: pl.LazyFrame) -> pl.LazyFrame:
 
 def _lasting(seen: pl.LazyFrame) -> pl.LazyFrame:
     """Each key's `least` and `most` among the values that came on several days, whether they passed or not."""
-    days = seen.group_by("key", "value").agg(days=pl.col("day").n_unique())
+    days = seen.group_by("key", "value").agg(days=pl.len())
     recurring = days.filter(pl.col("days") >= _LASTING_DAYS).select("key", least=_VALUE, most=_VALUE)
     # A price that moves every day never recurs. It has changed once whole days lie out of range.
     moved = _by_day(seen).filter(~pl.col("passed") & (_ROWS > 1)).group_by("key").agg(**_reached_on(_LASTING_DAYS))

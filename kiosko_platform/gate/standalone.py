@@ -101,8 +101,8 @@ def output_files(folder: Path | None, contract: Contract) -> Iterator[tuple[Writ
     with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as aside:
         clean, held = Path(aside, "clean.parquet"), Path(aside, "quarantine.parquet")
         with (
-            parquet_writer(clean, schema_of(contract)) as accept,
-            parquet_writer(held, quarantine_schema(contract)) as hold,
+            parquet_writer(clean, schema_of(contract), statistics=False) as accept,
+            parquet_writer(held, quarantine_schema(contract), statistics=False) as hold,
         ):
             yield accept, hold
         for path in (clean, held):

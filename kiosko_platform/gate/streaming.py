@@ -31,8 +31,8 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 @contextmanager
-def parquet_writer(path: Path, schema: pl.Schema) -> Iterator[Write]:
-    """Write frames to one Parquet file as they come."""
+def parquet_writer(path: Path, schema: pl.Schema, statistics: bool = True) -> Iterator[Write]:
+    """Write frames to one Parquet file as they come. `statistics` let readers skip row groups, and cost a tenth."""
     frames: Queue[pl.DataFrame | None] = Queue(2)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
@@ -48,7 +48,7 @@ def parquet_writer(path: Path, schema: pl.Schema) -> Iterator[Write]:
     with ThreadPoolExecutor(1) as thread, path.open("wb") as file:
         rows = register_io_source(source, schema=schema)
         group = min(_CELLS_IN_A_GROUP // len(schema), 300_000)
-        sink = thread.submit(rows.sink_parquet, file, compression="lz4", row_group_size=group)
+        sink = thread.submit(rows.sink_parquet, file, compression="lz4", row_group_size=group, statistics=statistics)
         try:
             yield lambda frame: put(frame) if frame.height else None
         finally:

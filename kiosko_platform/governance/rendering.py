@@ -12,28 +12,27 @@ from kiosko_platform.gate.values import read_values
 from kiosko_platform.governance.identifiers import IDENTIFIER, SHORTEST
 from kiosko_platform.governance.masks import is_custom, masked, masked_paths
 from kiosko_platform.governance.views import Shown, View
+from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.tables import scan
 
 
-def render(view: View, source: Path, version: str, key: str, out: Path) -> str | None:
-    """Write the part, and return the first column in which an identifier was found, if any."""
+def render(view: View, source: Path, version: str, key: str, out: Path) -> tuple[str, str | None]:
+    """Write the part. Returns its checksum, and the first column in which an identifier was found, if any."""
     rows = scan(source)
     schema = rows.collect_schema()
     columns = {name: shown for name, shown in view.columns.items() if name in schema}
     if not view.rows and list(columns) == schema.names() and all(shown == Shown() for shown in columns.values()):
         shutil.copyfile(source, out)  # Not a link: a role's files get permissions of their own.
+        checksum = version
     else:
         own = [_among(name, values, schema) for name, lists in view.rows.items() for values in lists]
         served = [_served(name, shown, schema[name], key).alias(name) for name, shown in columns.items()]
         rows.filter(True, *own).select(served).sink_parquet(out, compression="lz4")
-    if not view.scanned:
-        return None
-    for name, shown in columns.items():
-        if shown == Shown() and not _source_has_identifier(source, version, name):
-            continue
-        if exposes(out, name, shown):
-            return name
-    return None
+        checksum = sha256_of(out)
+    for name, shown in columns.items() if view.scanned else ():
+        if (shown != Shown() or _source_has_identifier(source, version, name)) and exposes(out, name, shown):
+            return checksum, name
+    return checksum, None
 
 
 def exposes(path: Path, name: str, shown: Shown) -> bool:

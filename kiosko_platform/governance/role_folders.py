@@ -57,31 +57,29 @@ def commit(store: Store, role: str, new: dict[str, tuple[Path, Served]], remove:
     store.save(Index, index | {file: entry for file, (_, entry) in new.items()}, "records", "served", f"{role}.json")
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        # File managers and DuckDB readers leave these, and no view reads them.
-        yield from (
-            Path(parent, name) for name in (*names, *links) if name != ".DS_Store" and not name.endswith(".wal")
-        )
+def _files_in(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Each file's path in the folder, and whether it is a link."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files_in(entry.path, f"{prefix}{entry.name}/")
+            # File managers and DuckDB readers leave these, and no view reads them.
+            elif entry.name != ".DS_Store" and not entry.name.endswith(".wal"):
+                yield prefix + entry.name, entry.is_symlink()
 
 
 def intruders(store: Store, role: str, thorough: bool = False) -> list[str]:
     """The files in the role's folder that the publisher didn't write as they are."""
-    folder, found = store.path("serving", role), []
-    if not folder.exists():
+    if not store.path("serving", role).exists():
         return []
+    checksum = sha256_of if thorough else store.disk.checksum
     with store.disk.lock(f"serving/{role}"):
         index = served(store, role)
-        for path in _files_in(folder):
-            entry = index.get(file := path.relative_to(folder).as_posix())
-            if (
-                not entry
-                or path.is_symlink()
-                or (sha256_of(path) if thorough else store.disk.checksum(path)) not in entry.checksums
-            ):
-                found.append(file)
-    return sorted(found)
+        return sorted(
+            file
+            for file, link in _files_in(store.path("serving", role))
+            if link or file not in index or checksum(store.path("serving", role, file)) not in index[file].checksums
+        )
 
 
 def vanished(store: Store, role: str) -> list[str]:

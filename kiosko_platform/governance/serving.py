@@ -112,10 +112,10 @@ def _serve_parts(store: Store, view: View) -> None:
         try:
             for file, version in write.items():
                 source, out = part_path(store, view.table.name, day_named(Path(file).stem)), folder / Path(file).name
-                column = render(view, source, version, key, out)
+                checksum, column = render(view, source, version, key, out)
                 blocked = column and f"{column} holds an e-mail address or a phone number: mark it pii"
                 made = {"recipe": recipe, "code_version": code, "source": version, "run_id": store.run_id}
-                new[file] = out, Served.model_validate(made | {"blocked": blocked, "checksums": [sha256_of(out)]})
+                new[file] = out, Served.model_validate(made | {"blocked": blocked, "checksums": [checksum]})
         except BaseException:  # What was made by an older plan may show too much, so it goes even now.
             outdated = [file for file, entry in served_files(store, view).items() if entry.recipe != recipe]
             _publish(store, view, {}, list({*remove, *outdated}))

@@ -82,9 +82,8 @@ def run_query(table: Table, inputs: Mapping[Table, list[Path]], out: Path, conne
             confine(connection, [*folders, out.parent], table.timezone, spill=out.parent / "spill")
             create_views(connection, {t.name: rows_of(paths, t.columns.values()) for t, paths in inputs.items()})
             connection.execute(f"create view __model as {table.declared.query}")
-            connection.execute(
-                f"copy (select {casts} from __model) to {literal(out)} (format parquet, compression lz4)"
-            )
+            options = "format parquet, compression lz4, write_bloom_filter false"
+            connection.execute(f"copy (select {casts} from __model) to {literal(out)} ({options})")
             return
         except duckdb.IOException as error:
             cause = f"could not be written: {str(error).rpartition(': ')[2]}. Nothing was lost: fix that and run again."

@@ -58,7 +58,7 @@ class Store:
         if why := refusal(self.project.policy, self.identity, action, zone):
             self.audit(action, "/".join([zone, *parts]), "least_privilege", "denied")
             raise DeniedError(f"Denied: {why}.")
-        return self.disk.data.joinpath(_FOLDERS[zone], *parts)
+        return _joined(self.disk.data, _FOLDERS[zone], *parts)
 
     def target(self, zone: Zone, *parts: str) -> Path:
         return self.path(zone, *parts, action="write")
@@ -96,6 +96,12 @@ def open_store(
     store = Store(load_project(root), identity, run_id, batch)
     store.disk.check_format()
     return store
+
+
+@lru_cache(maxsize=1 << 16)
+def _joined(folder: Path, *parts: str) -> Path:
+    """A run looks at every stored day several times, and making a path costs more than looking."""
+    return folder.joinpath(*parts)
 
 
 @cache
