@@ -32,6 +32,7 @@ def evidence(out: Path | None, as_of: str | None, root: Path) -> None:
     from kiosko_platform.defs.listing import listing
     from kiosko_platform.governance.controls import Scene, evaluate
     from kiosko_platform.governance.evidence import write_bundle
+    from kiosko_platform.warehouse.incidents import incidents
     from kiosko_platform.warehouse.store import open_store
 
     store = open_store(root)
@@ -48,7 +49,9 @@ def evidence(out: Path | None, as_of: str | None, root: Path) -> None:
         say(f"{control} fails on {resource}: {why}")
     if problem := summary.audit_log.problem:
         say(f"The audit log doesn't verify: {problem}.")
-    say(f"The bundle is in {out}.", err=True)
+    if still_open := len(incidents(store).open):
+        say(f"Open incidents, which the controls don't judge: {still_open}. See: kiosko status", err=True)
+    say(f"The bundle is in the folder {out}.", err=True)
     raise SystemExit(1 if summary.failed or problem else 0)
 
 

@@ -33,6 +33,7 @@ def list_rows(dataset: str, day: date | None, as_json: bool, root: Path) -> None
     Example:
       kiosko quarantine list orders --day 2026-08-14
     """
+    from kiosko_platform.governance.masks import REDACTED
     from kiosko_platform.operations.quarantine import listed
     from kiosko_platform.warehouse.store import open_store
 
@@ -47,6 +48,8 @@ def list_rows(dataset: str, day: date | None, as_json: bool, root: Path) -> None
         shown = rows.tail(_TABLE_ROWS).iter_rows(named=True)
         table = [[f"{Path(r['_file']).name}:{r['_line']}", *map(r.get, names), "; ".join(r["_reasons"])] for r in shown]
         print_table(["where", *names, "reasons"], table, wrap=False)
+        if any(REDACTED in row for row in table):
+            say(f"{REDACTED} may be personal, or a personal value in the wrong column. An export shows it.", err=True)
         if rows.height > _TABLE_ROWS:
             say(f"These are the last {_TABLE_ROWS} of {rows.height:,} rows. For all of them, add --json.", err=True)
 

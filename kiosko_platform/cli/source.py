@@ -228,7 +228,7 @@ def status(as_json: bool, root: Path) -> None:
         )
         for table in (*state.sources, *(model for model in state.models if model.pending))
     ]
-    print_table(["source", "state", "served", "undecided", "pending"], rows)
+    print_table(["source", "state", "may be served", "undecided", "pending"], rows)
     if notes := governance_notes(store):
         say("\n" + "\n".join(notes))
 

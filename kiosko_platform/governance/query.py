@@ -63,7 +63,8 @@ def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelat
             if isinstance(error, duckdb.BinderException) and (withheld := _withheld(store, role, tables, columns)):
                 deny(DeniedError(f"Denied: {role} isn't served {withheld}. Grants are in contracts/policy.yaml."))
             store.audit("query", resource, f"role:{role}", "failure", tables=tables)
-            raise KioskoError(str(error)) from None
+            hint = "\nA masked column is text, whatever its type." * isinstance(error, duckdb.ConversionException)
+            raise KioskoError(f"{error}{hint}") from None
 
 
 def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:

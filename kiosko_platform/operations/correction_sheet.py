@@ -115,7 +115,8 @@ def _sheet_rows(contract: Contract, path: Path) -> Iterator[dict[str, Any]]:
     except UnreadableError as error:
         cause = str(error).partition(". ")[0]
         raise KioskoError(
-            f"{path.name} {cause}. Keep the export's columns, and save it as CSV UTF-8 or .xlsx."
+            f"{path.name} {cause}. Is it an export of {contract.dataset}? "
+            "Keep the export's columns, and save it as CSV UTF-8 or .xlsx."
         ) from None
 
 

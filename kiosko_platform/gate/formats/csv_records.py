@@ -69,7 +69,8 @@ class Grammar:
 
         Raises UnicodeDecodeError unless it is UTF-8.
         """
-        marks = block.translate(None, self.unremarkable)  # One quick pass, and all that follows looks at far less.
+        # One quick pass leaves far less for all that follows to look at, unless the block is full of quotes.
+        marks = block if b'"' in block[:200] else block.translate(None, self.unremarkable)
         if not marks.isascii():
             block.decode()
         layout = Layout(quotes=b'"' in marks, bare=marks.isascii() and not any(space in marks for space in self.spaces))
