@@ -157,7 +157,7 @@ def _propose_calendar(
     steady = len(span) >= 12 and len(rows) >= max(2 * len(due), 0.7 * sum(WEEKDAYS[d.weekday()] in due for d in span))
     if steady and len(due) < len(WEEKDAYS) and "days" not in origin.keys:
         origin.set("days", due, "No file came on another weekday.")
-    origin.offers.append(("end", max(rows), "If no more files will come, so that later days aren't missed."))
+    origin.offers.append(("end", str(max(rows)), "If no more files will come, so that later days aren't missed."))
     least, most = min(rows.values()), max(rows.values())
     sla = {"row_count": {"min": max(least // 3, 1), "max": most * 3}} | ({"freshness_hours": 24} if stamps else {})
     if len(stamps) > 1:
