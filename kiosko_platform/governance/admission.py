@@ -24,8 +24,9 @@ def admit(
     contract = store.project.contract(dataset)
     with store.disk.lock(dataset):
         guarded = clearances(store).guarded(store.project.tables[dataset])
-        guarded |= said_to_be_sensitive(contract, files_of(store, contract, day).values())
-        record = ingest(store, dataset, day, guarded, as_of, rejudge)
+        files = files_of(store, contract, day)  # Listed once, so that no file is judged without its manifest.
+        guarded |= said_to_be_sensitive(contract, files.values())
+        record = ingest(store, dataset, day, files, guarded, as_of, rejudge)
         if record:
             compare(store, contract, record, newest=record.verdict.day == _newest_day(store, dataset))
         if contract.source.duckdb:

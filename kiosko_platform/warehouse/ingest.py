@@ -31,7 +31,7 @@ from kiosko_platform.warehouse.days import (
 from kiosko_platform.warehouse.deliveries import Day, Selection
 from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.intake import Intake, raw_path, take_in
-from kiosko_platform.warehouse.landing import Files, files_of, state_of
+from kiosko_platform.warehouse.landing import Files, state_of
 from kiosko_platform.warehouse.store import Store, part_name
 from kiosko_platform.warehouse.surroundings import surroundings, version_of
 
@@ -68,6 +68,7 @@ def ingest(
     store: Store,
     dataset: str,
     day: date | None,
+    files: Files,
     guarded: frozenset[str],
     as_of: str | None = None,
     rejudge: bool = False,
@@ -75,7 +76,7 @@ def ingest(
     """Judge the day and store the result. None if nothing is due and nothing came."""
     contract, table = store.project.contract(dataset), store.project.tables[dataset]
     with store.disk.lock(dataset), store.disk.scratch() as folder:
-        before, files = record_of(store, dataset, day), files_of(store, contract, day)
+        before = record_of(store, dataset, day)
         if is_retired(store, dataset, day):
             return None
         if not (files or (before and before.standing) or _is_awaited(store, contract, day)):
@@ -85,7 +86,7 @@ def ingest(
         if before and day is None and not (as_of or rejudge or needs_judging(store, contract, day, files)):
             return before
         past = Day(store, contract, day, before, rejudge, override(store, contract, day, as_of))
-        intake = take_in(store, contract, day, past.asked, before)
+        intake = take_in(store, contract, day, files, past.asked, before)
         names = ["own", *(f"manifest:{name}" for name in intake.unreadable), *(f"table:{t}" for t in table.inputs)]
         versions = {name: version_of(store, contract, day, name) for name in names}
         unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}

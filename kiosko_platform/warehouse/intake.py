@@ -23,7 +23,7 @@ from kiosko_platform.warehouse.arrivals import (
 )
 from kiosko_platform.warehouse.days import DayRecord, retired_parts
 from kiosko_platform.warehouse.disk import sha256_of, signature
-from kiosko_platform.warehouse.landing import files_of, state_of
+from kiosko_platform.warehouse.landing import Files, state_of
 from kiosko_platform.warehouse.scrubbing import scrub
 from kiosko_platform.warehouse.store import Store, part_name
 from kiosko_platform.warehouse.tombstones import Finder, erasure_key, tombstones
@@ -42,11 +42,11 @@ def raw_path(store: Store, contract: Contract, day: date | None, name: str, sha2
 
 
 def take_in(
-    store: Store, contract: Contract, day: date | None, asked: datetime | None, before: DayRecord | None
+    store: Store, contract: Contract, day: date | None, files: Files, asked: datetime | None, before: DayRecord | None
 ) -> Intake:
     note_first_run(store, contract)
     intake, earlier = Intake(), {file.name: file for file in before.latest.files} if before else {}
-    for name, path in files_of(store, contract, day).items():
+    for name, path in files.items():
         seen = signature(path) if path.exists() else None
         intake.seen[name] = state_of(store, contract, path)
         if intake.seen[name] in retired_parts(store, contract.dataset).get(part_name(day), ()):
