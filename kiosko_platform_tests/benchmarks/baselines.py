@@ -20,7 +20,7 @@ from kiosko_platform.gate.baselines import ranges
 from kiosko_platform.gate.inputs import Delivery
 from kiosko_platform.gate.judge import judge
 from kiosko_platform.warehouse.ingest import ingest
-from kiosko_platform.warehouse.landing import survey_landing
+from kiosko_platform.warehouse.landing import files_of, survey_landing
 from kiosko_platform.warehouse.store import open_store
 from kiosko_platform.warehouse.surroundings import surroundings
 
@@ -44,7 +44,9 @@ def measure(store):
     contract, judged, flagged = store.project.contract("sales"), Counter(), Counter()
     price = contract.by_name["unit_price"]
     for day, files in sorted(survey_landing(store).deliveries["sales"].items()):
-        verdict = ingest(store, "sales", day, frozenset(), as_of="due").verdict
+        verdict = ingest(
+            store, "sales", day, files_of(store, store.project.contract("sales"), day), frozenset(), as_of="due"
+        ).verdict
         if day < FIRST_MEASURED:
             continue
         around = surroundings(store, contract, day)
