@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
-from difflib import get_close_matches
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from traceback import extract_tb
 
@@ -33,12 +33,15 @@ class DeniedError(KioskoError):
     """The access rules or a control refused the action."""
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
-    choices = list(known)
-    if near := get_close_matches(word.lower(), choices, n=1):
-        return f'Did you mean "{near[0]}"?'
-    return f"Choose from: {', '.join(choices[:25])}." if choices else "There are none yet."
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file an UnreadableError is about."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise UnreadableError(f"{path.name} {error}") from None
+    except OSError as error:
+        raise UnreadableError(f"{path} can't be opened ({error.strerror}). Check its path and permissions.") from None
 
 
 def safe_message(error: BaseException) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from kiosko_platform.contracts.coherence import declared_value
+from kiosko_platform.contracts.column_types import declared_value
 from kiosko_platform.contracts.contract import BOUNDS, Column, Contract
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.contracts.protection import Protection
@@ -238,7 +238,7 @@ def _protection_changes(old: Column, new: Column) -> Iterator[Change]:
 
 def _protection(column: Column, path: str | None) -> Protection | None:
     """What is in force for the column, or for a path in it. None is undecided, and so withheld."""
-    whole = column.protection or (None if column.is_text else Protection())
+    whole = column.protection_or_default
     if path is None or not column.paths:
         return whole
     own = next((each.protection for at, each in column.paths.items() if f"{path}.".startswith(f"{at}.")), None)

@@ -16,12 +16,12 @@ from kiosko_platform.authoring import proposals
 from kiosko_platform.authoring import vocabulary as words
 from kiosko_platform.authoring.headers import Heading, heading_of
 from kiosko_platform.authoring.inference import Proposal, marks_that_fit, typed_proposal
-from kiosko_platform.authoring.profile import Survey, naming, survey
+from kiosko_platform.authoring.profile import Survey, survey
 from kiosko_platform.contracts.contract import WEEKDAYS, Contract
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.contracts.file_pattern import day_in
-from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.verdict import plural
+from kiosko_platform.errors import KioskoError, naming
+from kiosko_platform.wording import plural
 
 
 def draft_contract(

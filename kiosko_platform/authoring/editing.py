@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from kiosko_platform.errors import KioskoError, suggest
+from kiosko_platform.errors import KioskoError
+from kiosko_platform.wording import suggest
 
 Changes = Mapping[str, str | None]
 Splice = tuple[int, int, str]

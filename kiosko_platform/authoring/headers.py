@@ -13,9 +13,10 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Source
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.formats.csv import SEPARATORS
+from kiosko_platform.gate.formats.csv import possible_separators
 from kiosko_platform.gate.formats.header import SEARCHED_LINES
 from kiosko_platform.gate.formats.opening import format_of
+from kiosko_platform.gate.formats.parquet import scan_parquet, whole_parquet_required
 from kiosko_platform.gate.formats.text import TextFile
 
 Rows = Sequence[Sequence[str | None]]
@@ -35,10 +36,8 @@ class Heading:
 def heading_of(path: Path, source: Source) -> Heading:
     kind = format_of(path)
     if kind == "parquet":
-        try:
-            return Heading(dict(pl.scan_parquet(path, glob=False, hive_partitioning=False).collect_schema()))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            raise UnreadableError("is not a whole Parquet file. Have it sent again.") from None
+        with whole_parquet_required():
+            return Heading(dict(scan_parquet(path).collect_schema()))
     if kind == "excel":
         from kiosko_platform.gate.formats.excel import read_sheets  # openpyxl is slow to import.
 
@@ -53,9 +52,8 @@ def heading_of(path: Path, source: Source) -> Heading:
         return Heading(_keys_in(lines))
     if b"\0" in block[:200]:
         raise UnreadableError("is not UTF-8 text. Save it as CSV or .xlsx, or give its encoding, such as utf-16-le.")
-    declared = re.match(r'"?sep=(.)"?\s*$', "".join(lines[:1]), re.IGNORECASE)
-    separators = declared[1] if declared else "\t" * (kind == "tsv") + SEPARATORS
-    readings = [_rows(lines[bool(declared) : 2 * SEARCHED_LINES], separator) for separator in separators]
+    separators, first = possible_separators(lines, tabs=kind == "tsv")
+    readings = [_rows(lines[first : 2 * SEARCHED_LINES], separator) for separator in separators]
     return Heading(_header_in(max(readings, key=_regularity)))
 
 

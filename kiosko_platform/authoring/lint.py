@@ -51,7 +51,7 @@ def _advice(declared: Contract | Model | Policy | None) -> Iterator[tuple[Locati
     if declared.status == "draft":
         yield ("status",), f"a draft is served to nobody. Run: kiosko source review {declared.dataset}"
     for n, column in enumerate(declared.columns):
-        if column.is_text and not column.protection and not column.paths:
+        if not column.protection_or_default and not column.paths:
             yield ("schema", n), f"column {column.name} is undecided, so nobody sees it. Add classification or pii."
         for path, sensitivity in column.paths.items():
             if not sensitivity.protection:

@@ -12,8 +12,8 @@ from typing import Any
 
 from kiosko_platform.authoring.odcs import CUSTOM, OPTIONS, RULE_QUERY, WHOLE_VALUE, Node, strptime_format
 from kiosko_platform.contracts.contract import TIMES
+from kiosko_platform.contracts.duckdb_sql import quoted
 from kiosko_platform.contracts.protection import CLASSES
-from kiosko_platform.contracts.tables import quoted
 
 _NESTED = ("object", "array", "map", "vector")
 _PHYSICAL_TYPES = {

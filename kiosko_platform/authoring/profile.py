@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.errors import UnreadableError
+from kiosko_platform.errors import naming
 from kiosko_platform.gate.formats.chunks import FAULT
 from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.values import typed
@@ -91,17 +91,6 @@ class Survey:
     rows: Counter[Path] = field(default_factory=Counter)
     malformed: int = 0
     unknown: set[str] = field(default_factory=set)
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Say which file an error is about."""
-    try:
-        yield
-    except UnreadableError as error:
-        raise UnreadableError(f"{path.name} {error}") from None
-    except OSError as error:
-        raise UnreadableError(f"{path} can't be opened ({error.strerror}). Check its path and permissions.") from None
 
 
 def survey(files: Sequence[Path], contract: Contract, pairs: Sequence[tuple[str, str]]) -> Survey:

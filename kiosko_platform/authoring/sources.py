@@ -21,15 +21,16 @@ from kiosko_platform.contracts.file_pattern import matches
 from kiosko_platform.contracts.loading import parse_contract
 from kiosko_platform.contracts.protection import Protection, Sensitivity
 from kiosko_platform.contracts.yaml_file import read_yaml
-from kiosko_platform.errors import ContractError, DeniedError, KioskoError, suggest
+from kiosko_platform.errors import ContractError, DeniedError, KioskoError
 from kiosko_platform.governance.clearance import left_to_review, plain_table_name
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.producer import sensitivity_named
 from kiosko_platform.governance.review import mark_reviewed, reconcile
 from kiosko_platform.governance.shields import said_of
-from kiosko_platform.warehouse.intake import export_table
+from kiosko_platform.warehouse.duckdb_source import export_table
 from kiosko_platform.warehouse.references import project_references
 from kiosko_platform.warehouse.store import Store, open_store
+from kiosko_platform.wording import suggest
 
 
 def draft_files(store: Store, name: str, owner: str, files: Sequence[Path], reading: Mapping[str, str]) -> Path:

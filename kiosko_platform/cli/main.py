@@ -9,7 +9,8 @@ from io import TextIOWrapper
 
 import click
 
-from kiosko_platform.errors import DeniedError, safe_message, suggest
+from kiosko_platform.errors import DeniedError, safe_message
+from kiosko_platform.wording import suggest
 
 # Each command, and the module of this package that has it.
 COMMANDS = {
@@ -73,7 +74,6 @@ def kiosko(project: str | None) -> None:
 
 
 def main() -> None:
-    os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # The gate gives each core a block of its own, which Polars needn't cut up further.
     os.environ.setdefault("POLARS_CSV_CHUNK_SIZE", str(32 << 20))
     for stream in (sys.stdout, sys.stderr):

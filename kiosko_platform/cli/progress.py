@@ -17,11 +17,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from kiosko_platform.cli.printing import say
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.verdict import plural
 from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.operations.catching_up import Outcome, Request, Run, catch_up
 from kiosko_platform.operations.plan import Work
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import plural
 
 
 def run_with_progress(store: Store, request: Request) -> Outcome:

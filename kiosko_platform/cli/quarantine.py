@@ -68,9 +68,9 @@ def export(dataset: str, day: date | None, out: Path, root: Path) -> None:
     Example:
       kiosko quarantine export orders --day 2026-08-14 --out fix.xlsx
     """
-    from kiosko_platform.gate.verdict import plural
     from kiosko_platform.operations import correction_sheet
     from kiosko_platform.warehouse.store import open_store
+    from kiosko_platform.wording import plural
 
     rows, earlier = correction_sheet.export(open_store(root), dataset, day, out)
     say(f"Wrote {plural(rows, 'row')} to {out}." + (f" The file that was there is now {earlier}." if earlier else ""))
@@ -93,10 +93,10 @@ def submit(dataset: str, sheet: Path, reason: str, as_json: bool, root: Path) ->
     """
     from kiosko_platform.cli.progress import run_with_progress
     from kiosko_platform.cli.run_report import report_run
-    from kiosko_platform.gate.verdict import plural
     from kiosko_platform.operations import correction_sheet
     from kiosko_platform.operations.catching_up import Request
     from kiosko_platform.warehouse.store import open_store
+    from kiosko_platform.wording import plural
 
     store = open_store(root)
     new = correction_sheet.submit(store, dataset, sheet, reason)

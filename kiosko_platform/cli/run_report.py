@@ -1,7 +1,7 @@
 """What a run prints, and its exit status."""
 
 from kiosko_platform.cli.printing import print_days, print_json, say
-from kiosko_platform.gate.verdict import Verdict, plural
+from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.operations.catching_up import Outcome, Request
 from kiosko_platform.operations.plan import missing_days
 from kiosko_platform.operations.status import RECENT_DAYS, governance_notes, missing_text
@@ -9,6 +9,7 @@ from kiosko_platform.warehouse.days import is_due, is_retired, record_of, record
 from kiosko_platform.warehouse.incidents import incidents
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import plural
 
 _EXPLAINED = 10
 

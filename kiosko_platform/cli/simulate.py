@@ -52,8 +52,8 @@ def simulate(days: int, rows: int | None, dirty: float, seed: int, root: Path) -
 
 
 def _report(dataset: str, days: Iterable["Simulated | Skipped"], root: Path) -> None:
-    from kiosko_platform.gate.verdict import plural
     from kiosko_platform.operations.simulation import Skipped
+    from kiosko_platform.wording import plural
 
     day, warning = None, None
     for day in days:

@@ -245,11 +245,11 @@ def fingerprint(name: str, file: Path, root: Path) -> None:
       kiosko source fingerprint customers data/landing/customers.csv
     """
     from kiosko_platform.contracts.project import load_project
-    from kiosko_platform.errors import UnreadableError
+    from kiosko_platform.errors import naming
     from kiosko_platform.gate.formats.opening import header_of
     from kiosko_platform.governance import producer
 
-    try:
-        say(producer.fingerprint(header_of(file, load_project(root).contract(name))))
-    except UnreadableError as error:
-        raise UnreadableError(f"{file.name} {error}") from None
+    contract = load_project(root).contract(name)
+    with naming(file):
+        header = header_of(file, contract)
+    say(producer.fingerprint(header))

@@ -49,7 +49,7 @@ def ui(port: int, root: Path) -> None:
             raise KioskoError(f"Port {port} is in use. Pick another with --port.")
     open_instance(store).dispose()
     settings = {"KIOSKO_UI_URL": url, "PYTHONWARNINGS": "ignore", **os.environ}
-    settings |= {"DAGSTER_HOME": str(dagster_home(store)), "DAGSTER_DISABLE_TELEMETRY": "1"}
+    settings["DAGSTER_HOME"] = str(dagster_home(store))
 
     stopping = Event()
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -1,17 +1,14 @@
 """What a contract must satisfy beyond its shape: names that exist, and rules that fit their columns."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
-from decimal import Decimal
 from pathlib import PurePosixPath
-from typing import Any
-from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from kiosko_platform.contracts.column_types import declared_value, schema_of, time_layout
 from kiosko_platform.contracts.contract import BOUNDS, NUMBERS, TIMES, Column, Contract
 from kiosko_platform.contracts.yaml_file import Location
-from kiosko_platform.errors import suggest
+from kiosko_platform.wording import suggest
 
 Problems = Iterator[tuple[Location, str]]
 
@@ -24,37 +21,6 @@ _APPLIES_TO = {
     "format": TIMES,
     "paths": ("json",),
 }
-
-
-def dtype_of(column: Column) -> pl.DataType:
-    plain = {"integer": pl.Int64(), "float": pl.Float64(), "boolean": pl.Boolean(), "date": pl.Date()}
-    if column.type == "decimal":
-        return pl.Decimal(column.precision, column.scale)
-    return pl.Datetime("us", "UTC") if column.type == "timestamp" else plain.get(column.type, pl.String())
-
-
-def schema_of(contract: Contract) -> pl.Schema:
-    return pl.Schema({column.name: dtype_of(column) for column in contract.columns})
-
-
-def declared_value(text: str, column: Column, timezone: str) -> Any:
-    """A bound or a listed value, read as its column's type. Raises ValueError if it isn't one."""
-    if column.type in NUMBERS:
-        try:
-            number = Decimal(text)
-        except ArithmeticError:
-            raise ValueError(text) from None
-        if not number.is_finite() or (column.type != "float" and abs(number.adjusted()) > 19):
-            raise ValueError(text)
-        if column.type == "float":
-            return float(number)
-        return int(number) if number == int(number) else number
-    if column.type == "timestamp":
-        moment = datetime.fromisoformat(text)
-        return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
-    if column.type == "boolean":
-        return bool(("false", "true").index(text.lower()))
-    return date.fromisoformat(text) if column.type == "date" else text
 
 
 def contract_problems(contract: Contract) -> Problems:
@@ -100,7 +66,8 @@ def _column_problems(column: Column, contract: Contract) -> Problems:
         yield ("optional",), "a column that may be absent must be nullable. Remove one of the two."
     if column.pattern is not None and _error_of(pl.lit("").str.contains(column.pattern)):
         yield ("pattern",), "pattern is not a valid regular expression. Check its brackets, and use no look-around."
-    if column.format and ("%" not in column.format or _error_of(_trial_of(column.format))):
+    layout = time_layout(column.format or "")
+    if layout and ("%" not in layout or _error_of(pl.lit("").str.to_datetime(layout, strict=False))):
         yield ("format",), f'format "{column.format}" is not a strptime format. Write it like "%d/%m/%Y %H:%M".'
     if "%Z" in (column.format or ""):
         yield ("format",), "a zone's name, such as CST, has several meanings. Use %z for offsets, or source.timezone."
@@ -112,10 +79,6 @@ def _column_problems(column: Column, contract: Contract) -> Problems:
     for path in column.paths:
         if any(other.startswith(f"{path}.") for other in column.paths):
             yield ("paths", path), f"path {path} contains another listed path. List its parts one by one."
-
-
-def _trial_of(time_format: str) -> pl.Expr:
-    return pl.lit("").str.to_datetime(time_format.replace(".%f", "%.f"), strict=False)
 
 
 def _error_of(expression: pl.Expr) -> bool:

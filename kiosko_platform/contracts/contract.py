@@ -19,7 +19,7 @@ from kiosko_platform.contracts.declared import (
     digest,
     header_key,
 )
-from kiosko_platform.contracts.protection import Sensitivity
+from kiosko_platform.contracts.protection import Protection, Sensitivity
 
 ColumnType = Literal["string", "integer", "float", "decimal", "boolean", "date", "timestamp", "json"]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -76,6 +76,11 @@ class Column(Sensitivity):
     @property
     def is_text(self) -> bool:
         return self.type in ("string", "json")
+
+    @property
+    def protection_or_default(self) -> Protection | None:
+        """Only a text column has no default: it is undecided, and so withheld."""
+        return self.protection or (None if self.is_text else Protection())
 
     @cached_property
     def header_keys(self) -> frozenset[str]:

@@ -13,7 +13,7 @@ _PARTS = {
     "?": "[^/]",
 }
 # A daily pattern that ends in one of these takes them all: stores don't agree on a format.
-_EXTENSIONS = r"\.(?:(?:csv|tsv|jsonl|ndjson)(?:\.gz)?|xlsx|parquet)"
+EXTENSIONS = r"\.(?:(?:csv|tsv|jsonl|ndjson)(?:\.gz)?|xlsx|parquet)"
 
 
 @lru_cache
@@ -21,9 +21,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     """Only `*`, `**/`, `?` and `{date}` are special, so brackets in a name are just brackets."""
     stem, any_format = normalize("NFC", pattern), 0
     if "{date}" in pattern:
-        stem, any_format = re.subn(f"{_EXTENSIONS}$", "", stem, flags=re.IGNORECASE)
+        stem, any_format = re.subn(f"{EXTENSIONS}$", "", stem, flags=re.IGNORECASE)
     body = "".join(_PARTS.get(piece) or re.escape(piece) for piece in re.split(r"(\{date\}|\*\*/|\*|\?)", stem))
-    return re.compile(body + _EXTENSIONS * any_format, re.IGNORECASE)
+    return re.compile(body + EXTENSIONS * any_format, re.IGNORECASE)
 
 
 def matches(pattern: str, name: str) -> bool:

@@ -13,7 +13,8 @@ from kiosko_platform.contracts.coherence import contract_problems
 from kiosko_platform.contracts.contract import ColumnType, Contract
 from kiosko_platform.contracts.declared import Declared
 from kiosko_platform.contracts.yaml_file import Location, YamlFile, read_yaml
-from kiosko_platform.errors import ContractError, suggest
+from kiosko_platform.errors import ContractError
+from kiosko_platform.wording import suggest
 
 D = TypeVar("D", bound=Declared)
 

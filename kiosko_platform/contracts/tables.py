@@ -9,16 +9,11 @@ from sqlglot import ErrorLevel, exp
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.duckdb_sql import quoted
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Trace, trace
 from kiosko_platform.contracts.sql_parsing import folded, untraceable, with_nested_unnests
 from kiosko_platform.errors import KioskoError
-
-DUCKDB_OFFLINE: dict[str, str | bool | int | float | list[str]] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "python_enable_replacements": False,
-}
 
 _TYPE_NAMES = {
     "VARCHAR": "string",
@@ -81,14 +76,6 @@ def raw_name(dataset: str) -> str:
 
 def quarantine_name(dataset: str) -> str:
     return f"{dataset}_quarantine"
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: object) -> str:
-    return "'" + str(text).replace("'", "''") + "'"
 
 
 def no_rows(columns: Iterable[TableColumn]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE
+from kiosko_platform.contracts.duckdb_sql import DUCKDB_OFFLINE
 from kiosko_platform.defs.automation import alerts_sensor, arrivals_sensor, daily_schedule
 from kiosko_platform.defs.governance_assets import governance_assets
 from kiosko_platform.defs.instance import on_cluster

@@ -29,15 +29,15 @@ def errors_withheld(name: str) -> Iterator[None]:
 
 
 def make_discreet(node: NodeDefinition) -> None:
-    """Dagster has no hook between an op's error and its log, so the op's function is replaced by a guarded one."""
+    """Dagster has no hook between an op's error and its log, so the op's function is replaced by a discreet one."""
     for op in node.iterate_op_defs():
         compute = op.compute_fn
         if isinstance(compute, DecoratedOpFunction) and not hasattr(compute.decorated_fn, "is_discreet"):
-            guarded = _guarded(compute.decorated_fn, op.name)
-            op._compute_fn = type(compute)(guarded)
+            wrapped = _discreet(compute.decorated_fn, op.name)
+            op._compute_fn = type(compute)(wrapped)
 
 
-def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+def _discreet(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def plain(*args: Any, **kwargs: Any) -> Any:
         with errors_withheld(name):
             return function(*args, **kwargs)
@@ -60,6 +60,6 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
         inspect.iscoroutinefunction: coroutine,
         inspect.isasyncgenfunction: async_generator,
     }
-    guarded = next((kind for fits, kind in kinds.items() if fits(function)), plain)
-    vars(guarded)["is_discreet"] = True
-    return wraps(function)(guarded)
+    wrapped = next((kind for fits, kind in kinds.items() if fits(function)), plain)
+    vars(wrapped)["is_discreet"] = True
+    return wraps(function)(wrapped)

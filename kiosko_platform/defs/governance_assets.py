@@ -12,7 +12,7 @@ from dagster_shared.check import CheckError
 from kiosko_platform.defs import markdown
 from kiosko_platform.defs.listing import listing, note_merged
 from kiosko_platform.defs.specs import key_of, owners
-from kiosko_platform.defs.steps import Context, guarded, step_asset
+from kiosko_platform.defs.steps import Context, as_step, step_asset
 from kiosko_platform.governance import controls
 from kiosko_platform.governance.admission import compare, unheard
 from kiosko_platform.governance.catalog import Listing, write_catalog
@@ -61,7 +61,7 @@ def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
     # Only a step that can be subset may leave a check without a result, as one with nothing to judge must.
     @dg.multi_asset(outs={"control_results": table}, deps=[*views, "retention"], check_specs=checks, can_subset=True)
     def control_results(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        found = guarded(context, root, "publisher", None, lambda store: _evaluate(context, store))
+        found = as_step(context, root, "publisher", None, lambda store: _evaluate(context, store))
         if context.selected_asset_keys:
             yield dg.Output(found, "control_results")
         selected = {key.name for key in context.selected_asset_check_keys}
@@ -70,12 +70,12 @@ def governance_assets(store: Store) -> Iterator[dg.AssetsDefinition]:
     @dg.asset(**shared)
     def evidence(context: dg.AssetExecutionContext, control_results: pl.DataFrame) -> dg.MaterializeResult:
         """data/evidence: control results, audit events, lineage and their summary."""
-        return guarded(context, root, "publisher", None, lambda store: _evidence(context, store, control_results))
+        return as_step(context, root, "publisher", None, lambda store: _evidence(context, store, control_results))
 
     @dg.asset(deps=["catalog", "evidence"], **shared)
     def catalog_page(context: dg.AssetExecutionContext, control_results: pl.DataFrame) -> dg.MaterializeResult:
         """data/site/index.html: the catalog as one page, for people without this UI."""
-        return guarded(context, root, "publisher", None, lambda store: _page(context, store, control_results))
+        return as_step(context, root, "publisher", None, lambda store: _page(context, store, control_results))
 
     yield from cast(list[dg.AssetsDefinition], [control_results, evidence, catalog_page])
 

@@ -50,11 +50,12 @@ def delivery_made(store: Store, table: Table, record: DayRecord) -> dg.Materiali
         store,
         digest(edition.accepted, edition.quarantine),
         table.code_version,
-        {file.name: file.sha256 for file in edition.files},
+        edition.checksums,
         contract_version=store.project.contract(table.name).contract_version,
         checks=checks,
         unknown_columns=", ".join(verdict.unknown_columns) or None,
-        **verdict.model_dump(include={"rows", "accepted", "quarantined", "discarded", "published"}),
+        **verdict.counts,
+        published=verdict.published,
     )
 
 
@@ -66,7 +67,7 @@ def quarantine_made(store: Store, table: Table, record: DayRecord) -> dg.Materia
         store,
         record.latest.quarantine,
         table.code_version,
-        {file.name: file.sha256 for file in record.latest.files},
+        record.latest.checksums,
         contract_version=store.project.contract(table.name).contract_version,
         quarantined=verdict.quarantined,
         reasons=markdown.table(["check", "reason", "rows"], rows) if rows else None,

@@ -31,7 +31,7 @@ def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, *
     @dg.multi_asset(specs=[spec], name=f"make_{spec.key.to_python_identifier()}", can_subset=True, **options)
     def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
         day = _day_of(context) if spec.partitions_def else None
-        for result in guarded(context, root, identity, day, lambda store: body(context, store, day)):
+        for result in as_step(context, root, identity, day, lambda store: body(context, store, day)):
             if isinstance(result, RefusedError):
                 raise dg.Failure(str(result), allow_retries=False)
             yield result
@@ -51,7 +51,7 @@ def _table_of(store: Store, asset: str) -> str:
     return next((name for name in store.project.contracts if asset in (raw_name(name), quarantine_name(name))), asset)
 
 
-def guarded(context: Context, root: Path, identity: Identity, day: date | None, work: Callable[[Store], Any]) -> Any:
+def as_step(context: Context, root: Path, identity: Identity, day: date | None, work: Callable[[Store], Any]) -> Any:
     """Dagster stores an error's whole chain, and libraries quote values in theirs. So only a safe message is raised."""
     (asset,) = context.selected_asset_keys or {check.asset_key for check in context.selected_asset_check_keys}
     tags, name = context.run.tags, asset.to_user_string()

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationError
 
 from kiosko_platform.errors import KioskoError, UnreadableError
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 
 MANIFEST_SUFFIX = ".manifest.json"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Baseline, Column, Contract, split_path
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.inputs import Surroundings

@@ -10,7 +10,8 @@ import polars as pl
 from kiosko_platform.gate.inputs import Delivery, Remark
 from kiosko_platform.gate.rulebook import Rulebook
 from kiosko_platform.gate.tally import NAMED_ROWS, Tally
-from kiosko_platform.gate.verdict import CHECKS, ROW_CHECKS, Check, CheckResult, applicable_checks, plural
+from kiosko_platform.gate.verdict import CHECKS, ROW_CHECKS, Check, CheckResult, applicable_checks
+from kiosko_platform.wording import plural
 
 _NAMED_REASONS = 8
 _NOTHING_TO_JUDGE: dict[Check, str] = {

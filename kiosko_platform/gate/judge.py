@@ -21,7 +21,8 @@ from kiosko_platform.gate.split import corrected, split
 from kiosko_platform.gate.streaming import Write, in_parallel
 from kiosko_platform.gate.tally import Tally
 from kiosko_platform.gate.values import typed
-from kiosko_platform.gate.verdict import Verdict, plural
+from kiosko_platform.gate.verdict import Verdict
+from kiosko_platform.wording import plural
 
 
 @dataclass(frozen=True)

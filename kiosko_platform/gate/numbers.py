@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Column
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"

@@ -7,10 +7,11 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError, SchemaErrors
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.loading import load_contract
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.formats.parquet import scan_parquet
 from kiosko_platform.gate.rules import Rule, is_required, sql_rules, value_rules
 
 
@@ -51,7 +52,7 @@ def _passes(rule: Rule, data: pa.PolarsData) -> pl.LazyFrame:
 
 def guard(contract: Contract, accepted: Path, values: bool) -> None:
     """Stop rows that don't satisfy the schema from being published. Without `values`, only the types are checked."""
-    rows = pl.scan_parquet(accepted, glob=False, hive_partitioning=False)
+    rows = scan_parquet(accepted)
     height = rows.select(pl.len()).collect().item() if values else 0
     schema, step = contract_to_pandera_schema(contract, keys=False), 6_000_000 // len(contract.columns)
     try:

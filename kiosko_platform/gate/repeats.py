@@ -6,13 +6,15 @@ Keys are compared by 96 bits of hash, which a billion keys would confuse less th
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.formats.chunks import LINE
+from kiosko_platform.gate.formats.parquet import scan_parquet
 from kiosko_platform.gate.inputs import Delivery
 from kiosko_platform.gate.rulebook import REPEAT
 
@@ -97,16 +99,13 @@ def _published_before(
         return
     schema = pl.Schema({name: dtype_of(contract.by_name[name]) for name in key})
     near = pl.col(key[0]).is_between(pl.lit(min(ends)), pl.lit(max(ends)))
-    days = dict(published)
+    days, scan = dict(published), partial(scan_parquet, include_file_paths=_DAY)
     try:
-        options: dict[str, Any] = {"glob": False, "hive_partitioning": False, "include_file_paths": _DAY}
-        earlier = pl.scan_parquet(
-            list(days), schema=schema, missing_columns="insert", extra_columns="ignore", **options
-        )
+        earlier = scan(list(days), schema=schema, missing_columns="insert", extra_columns="ignore")
         yield _matches(hashes, earlier.filter(near), key, days)
     except pl.exceptions.SchemaError:  # The key's type has changed, and some days are yet to run again.
         for path in days:
-            yield _matches(hashes, pl.scan_parquet(path, **options).cast(schema, strict=False), key, days)
+            yield _matches(hashes, scan(path).cast(schema, strict=False), key, days)
 
 
 def _matches(hashes: pl.LazyFrame, earlier: pl.LazyFrame, key: Sequence[str], days: dict[str, date]) -> pl.DataFrame:

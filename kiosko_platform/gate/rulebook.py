@@ -48,7 +48,7 @@ class Rulebook:
     def may_show(self, name: str) -> bool:
         """Whether a detail may show this column's values."""
         column = self.contract.by_name[name]
-        protection = column.protection or (None if column.is_text else Protection())
+        protection = column.protection_or_default
         return (
             bool(protection and Protection().covers(protection))
             and not column.paths

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import declared_value, dtype_of
+from kiosko_platform.contracts.column_types import declared_value, dtype_of
 from kiosko_platform.contracts.contract import Column, Contract
 from kiosko_platform.gate.values import text_of, type_reason
 from kiosko_platform.gate.verdict import Check

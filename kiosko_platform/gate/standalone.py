@@ -10,11 +10,11 @@ from pathlib import Path
 import polars as pl
 from pydantic import ConfigDict, Field
 
-from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Column, Contract, split_path
 from kiosko_platform.contracts.file_pattern import day_in
 from kiosko_platform.contracts.loading import load_contract
-from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.errors import KioskoError, UnreadableError, naming
 from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
 from kiosko_platform.gate.formats.opening import Content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
@@ -119,10 +119,8 @@ def _arrival(content: Content, contract: Contract, as_of: datetime | str | None)
         return parse_time(as_of, contract.source.timezone)
     if not isinstance(content, Path):
         return datetime.now(UTC)
-    try:
+    with naming(content):
         return stated_arrival(content, contract.source.timezone) or modified_at(content)
-    except UnreadableError as error:
-        raise UnreadableError(f"{content.name} {error}") from None
 
 
 def _day(paths: Sequence[Path], contract: Contract) -> date | None:

@@ -5,6 +5,7 @@ from datetime import date
 
 import polars as pl
 
+from kiosko_platform.contracts.column_types import time_layout
 from kiosko_platform.contracts.contract import Column
 
 _UTC = pl.Datetime("us", "UTC")
@@ -37,7 +38,7 @@ def quick_times(text: pl.Expr, sample: str | None, column: Column, timezone: str
 
 
 def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str, *conditions: pl.Expr) -> pl.Expr:
-    layout = layout.replace(".%f", "%.f")
+    layout = time_layout(layout)
     if column.type == "date":
         day = text.str.to_date(layout, strict=False, cache=False)
         return pl.when(day >= date(1000, 1, 1), *conditions).then(day)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column, Source
 from kiosko_platform.gate.formats.chunks import Cells
 from kiosko_platform.gate.numbers import (

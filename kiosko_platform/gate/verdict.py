@@ -3,20 +3,13 @@
 from datetime import date
 from typing import Literal, get_args
 
-from pydantic import BaseModel, ConfigDict
-
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.errors import suggest
+from kiosko_platform.gate.fact import Fact
+from kiosko_platform.wording import suggest
 
 Check = Literal["completeness", "uniqueness", "validity", "consistency", "accuracy", "freshness", "volume"]
 CHECKS: tuple[Check, ...] = get_args(Check)
 ROW_CHECKS = CHECKS[:5]
-
-
-class Fact(BaseModel):
-    """Something that Kiosko found or did, and may store as JSON."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class CheckResult(Fact):
@@ -39,6 +32,10 @@ class Verdict(Fact):
     published: bool
     checks: list[CheckResult]
     unknown_columns: list[str] = []
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return self.model_dump(include={"rows", "accepted", "quarantined", "discarded"})
 
     @property
     def failures(self) -> list[CheckResult]:
@@ -65,7 +62,3 @@ def applicable_checks(contract: Contract) -> list[Check]:
         "freshness": contract.sla.freshness_hours and contract.event_column,
     }
     return [check for check in CHECKS if applies.get(check, True)]
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

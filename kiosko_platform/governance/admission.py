@@ -10,9 +10,9 @@ from kiosko_platform.governance.ledger import TableState, read_ledger
 from kiosko_platform.governance.producer import heard, said_to_be_sensitive
 from kiosko_platform.governance.review import reconcile, update_state
 from kiosko_platform.warehouse.days import DayRecord, records
+from kiosko_platform.warehouse.duckdb_source import source_table
 from kiosko_platform.warehouse.incidents import about, report, report_verdict
 from kiosko_platform.warehouse.ingest import ingest
-from kiosko_platform.warehouse.intake import source_table
 from kiosko_platform.warehouse.landing import files_of
 from kiosko_platform.warehouse.store import Store
 

@@ -7,7 +7,6 @@ from datetime import datetime
 import polars as pl
 
 from kiosko_platform.contracts.policy import ControlName
-from kiosko_platform.gate.verdict import plural
 from kiosko_platform.governance.catalog import Listing
 from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.rendering import exposes
@@ -18,6 +17,7 @@ from kiosko_platform.governance.views import Shown, View, plan_views
 from kiosko_platform.warehouse.incidents import about, incidents, report
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import scan
+from kiosko_platform.wording import plural
 
 
 @dataclass(frozen=True)

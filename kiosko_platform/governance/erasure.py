@@ -12,7 +12,7 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import header_key
-from kiosko_platform.errors import DeniedError, KioskoError, UnreadableError, suggest
+from kiosko_platform.errors import DeniedError, KioskoError, UnreadableError
 from kiosko_platform.gate.formats.chunks import RECORD
 from kiosko_platform.gate.formats.opening import format_of
 from kiosko_platform.gate.values import read_values
@@ -32,6 +32,7 @@ from kiosko_platform.warehouse.arrivals import arrivals, known_arrival, save_arr
 from kiosko_platform.warehouse.corrections import attached, corrections, save_corrections
 from kiosko_platform.warehouse.days import DayRecord, Edition, judged_path, record_of, records, save_record, store_part
 from kiosko_platform.warehouse.disk import sha256_of, signature
+from kiosko_platform.warehouse.finder import Finder
 from kiosko_platform.warehouse.ingest import clear_superseded
 from kiosko_platform.warehouse.intake import keep, raw_path
 from kiosko_platform.warehouse.publishing import publish, publish_quarantine
@@ -39,7 +40,8 @@ from kiosko_platform.warehouse.scrubbing import scrub
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.surroundings import version_of
 from kiosko_platform.warehouse.tables import scan
-from kiosko_platform.warehouse.tombstones import Finder, Tombstone, erasure_key, tombstones
+from kiosko_platform.warehouse.tombstones import Tombstone, erasure_key, tombstones
+from kiosko_platform.wording import suggest
 
 
 @dataclass(frozen=True)

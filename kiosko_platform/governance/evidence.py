@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.governance.catalog import Listing
 from kiosko_platform.governance.controls import CONTROLS
 from kiosko_platform.governance.lineage import direct_sources

@@ -6,7 +6,7 @@ from typing import Any
 from kiosko_platform.contracts.contract import Dimension
 from kiosko_platform.contracts.protection import Protection
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.audit import AuditLog, Event
 from kiosko_platform.warehouse.store import Outcome, Store
 

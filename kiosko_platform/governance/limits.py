@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kiosko_platform.contracts.contract import Column
-from kiosko_platform.gate.verdict import plural
+from kiosko_platform.wording import plural
 
 _WORDS = {
     "minimum": "at least {}",

@@ -5,13 +5,14 @@ from datetime import date
 from typing import Any
 
 from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
-from kiosko_platform.errors import KioskoError, suggest
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.catalog import Listing
 from kiosko_platform.governance.python_tables import made_of
 from kiosko_platform.governance.role_folders import served
 from kiosko_platform.warehouse.days import record_of
 from kiosko_platform.warehouse.store import Store, part_name
 from kiosko_platform.warehouse.tables import stamp_of
+from kiosko_platform.wording import suggest
 
 
 def direct_sources(listing: Listing) -> dict[str, list[str]]:

@@ -21,10 +21,10 @@ from kiosko_platform.gate.values import read_values
 from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.warehouse.corrections import Correction, corrections
 from kiosko_platform.warehouse.days import Edition, judged_path, records
+from kiosko_platform.warehouse.finder import Finder
 from kiosko_platform.warehouse.landing import landed_files
 from kiosko_platform.warehouse.store import Store, part_name
 from kiosko_platform.warehouse.tables import own_stamps, part_path, scan
-from kiosko_platform.warehouse.tombstones import Finder
 
 _MOST_KEYS = 20
 

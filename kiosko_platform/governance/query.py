@@ -8,14 +8,16 @@ import duckdb
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, quarantine_name, raw_name
-from kiosko_platform.errors import DeniedError, KioskoError, suggest
+from kiosko_platform.contracts.duckdb_sql import DUCKDB_OFFLINE
+from kiosko_platform.contracts.tables import quarantine_name, raw_name
+from kiosko_platform.errors import DeniedError, KioskoError
 from kiosko_platform.governance.role_folders import intruders, report_intruders, vanished
 from kiosko_platform.governance.serving import role_queries
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.access import Conditions, current_account, refusal
 from kiosko_platform.warehouse.duckdb_views import confine, create_views
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import suggest
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from functools import lru_cache
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import Table
-from kiosko_platform.errors import DeniedError, KioskoError, suggest
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.errors import DeniedError, KioskoError
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.governance.clearance import (
     SCOPE,
     clearances,
@@ -22,6 +22,7 @@ from kiosko_platform.governance.shields import Shield, inherited_shield, lowerin
 from kiosko_platform.warehouse.access import account_name
 from kiosko_platform.warehouse.audit import AuditLog
 from kiosko_platform.warehouse.store import Outcome, Store
+from kiosko_platform.wording import suggest
 
 
 def _advanced(project: Project, table: Table, state: TableState) -> TableState:

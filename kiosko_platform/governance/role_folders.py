@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.disk import private_folder, sha256_of
 from kiosko_platform.warehouse.incidents import about, report
 from kiosko_platform.warehouse.store import Store

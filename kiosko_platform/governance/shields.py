@@ -80,7 +80,7 @@ def said_of(column: Column, word: Mapping[str, Protection]) -> Protection | None
 def _whole(column: Column, state: TableState) -> Protection | None:
     held = [state.held.get(key) for key in sorted(column.header_keys)]
     # The producer's word tightens a decision, and never stands in for one.
-    decided = column.protection or column.paths or not column.is_text or any(p and p.pii for p in held)
+    decided = column.protection_or_default or column.paths or any(p and p.pii for p in held)
     return strictest([column.protection, said_of(column, state.told) if decided else None, *held])
 
 

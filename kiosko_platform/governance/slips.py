@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.errors import DeniedError, KioskoError
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.governance.review import Approval, approve
 from kiosko_platform.warehouse.access import account_name
 from kiosko_platform.warehouse.audit import AuditLog

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from kiosko_platform.contracts.declared import digest
-from kiosko_platform.gate.verdict import plural
 from kiosko_platform.warehouse.incidents import Alert, Incidents, incidents, update_incidents
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import plural
 
 SUMMARY_ABOVE, _SUMMARY_LINES = 5, 50
 # Wherever Apprise would split, so that each URL's success is known. Elsewhere, `,` and `;` are part of a URL.

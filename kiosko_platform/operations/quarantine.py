@@ -26,8 +26,8 @@ def quarantined(store: Store, contract: Contract, day: date | None, record: DayR
     if not record:
         raise KioskoError(f"{contract.dataset} has no verdict for {day or 'its snapshot'}. See: kiosko status")
     rows = scan(held_rows(store, contract.dataset, day, record)).collect()
-    versions = {file.name: file.sha256 for file in record.latest.files}
-    ids = [row_id(day, name, versions[name], line) for name, line in rows.select(FILE, LINE).iter_rows()]
+    checksums = record.latest.checksums
+    ids = [row_id(day, name, checksums[name], line) for name, line in rows.select(FILE, LINE).iter_rows()]
     absent = [pl.lit(None, pl.String).alias(name) for name in contract.by_name if name not in rows.columns]
     rows = rows.with_columns(*absent, pl.Series(ROW_ID, ids, pl.String), pl.lit(day, pl.Date).alias(DAY))
     return rows.select(*contract.by_name, ROW_ID, DAY, FILE, LINE, FAILED_CHECKS, REASONS, RECORD)

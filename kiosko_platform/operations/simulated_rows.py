@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import dtype_of
+from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column, Contract, split_path
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.baselines import ranges

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from kiosko_platform.contracts.coherence import declared_value, dtype_of
+from kiosko_platform.contracts.column_types import declared_value, dtype_of, time_layout
 from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column
 from kiosko_platform.gate.rules import value_rules
 
@@ -158,7 +158,7 @@ def as_text(column: Column, timezone: str, decimal_mark: str | None) -> pl.Expr:
     if column.type == "date":
         return value.dt.to_string(column.format or "%Y-%m-%d")
     if column.type == "timestamp":
-        layout = (column.format or "%Y-%m-%dT%H:%M:%S" + "%:z" * (timezone != "UTC")).replace(".%f", "%.6f")
+        layout = time_layout(column.format or "%Y-%m-%dT%H:%M:%S" + "%:z" * (timezone != "UTC"), "%.6f")
         return value.dt.convert_time_zone("UTC" if layout.endswith("Z") else timezone).dt.to_string(layout)
     text = value.cast(pl.String)
     return text.str.replace(".", ",", literal=True) if column.type in NUMBERS and decimal_mark == "," else text

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.file_pattern import day_of
+from kiosko_platform.contracts.file_pattern import EXTENSIONS, day_of
 from kiosko_platform.contracts.policy import Schedule
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.arrival import manifest_path
@@ -134,7 +134,7 @@ def _window(contract: Contract, day: date, arrival: datetime, due: datetime) -> 
 def _name(pattern: str, day: date) -> str:
     """The plainest name that fits the pattern. A daily pattern takes CSV in place of any other format."""
     name = pattern.replace("{date}", str(day)).replace("**/", "").replace("?", "x")
-    name = re.sub(r"(?i)\.(?:(?:csv|tsv|jsonl|ndjson)(?:\.gz)?|xlsx|parquet|\*)$|\*$", ".csv", name)
+    name = re.sub(rf"(?i)(?:{EXTENSIONS}|\.?\*)$", ".csv", name)
     name = re.sub(r"(?<![^/])\*+(?=[/.])", "simulated", name).replace("*", "")
     if day_of(pattern, name) != day:
         raise KioskoError(f"Can't make up a name that fits source.files: {pattern}. Write it like sales/{{date}}.csv.")

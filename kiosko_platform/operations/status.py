@@ -2,7 +2,8 @@
 
 from datetime import date
 
-from kiosko_platform.gate.verdict import Fact, Verdict, plural
+from kiosko_platform.gate.fact import Fact
+from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.governance.clearance import Stage, clearances
 from kiosko_platform.governance.ledger import TableState, read_ledger
 from kiosko_platform.governance.serving import blocked_parts
@@ -12,6 +13,7 @@ from kiosko_platform.warehouse.days import records
 from kiosko_platform.warehouse.incidents import Incident, incidents
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import plural
 
 RECENT_DAYS = 7
 

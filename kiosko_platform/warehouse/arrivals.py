@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.days import JudgedFile
 from kiosko_platform.warehouse.landing import survey_landing
 from kiosko_platform.warehouse.store import Store, part_name

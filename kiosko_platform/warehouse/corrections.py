@@ -10,10 +10,10 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.gate.formats.chunks import LINE, RECORD
 from kiosko_platform.gate.formats.opening import read_text
 from kiosko_platform.gate.inputs import ACTION
-from kiosko_platform.gate.verdict import Fact
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 Row = dict[str, str | None]

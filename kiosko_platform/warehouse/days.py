@@ -4,7 +4,8 @@ from datetime import date, datetime
 from pathlib import Path
 
 from kiosko_platform.contracts.tables import Table
-from kiosko_platform.gate.verdict import Fact, Verdict
+from kiosko_platform.gate.fact import Fact
+from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
@@ -30,6 +31,11 @@ class Edition(Fact):
     origins: dict[str, str]
     strict: bool
     """Every accepted row keeps every rule: none was let through by `alert`, or for having been published before."""
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Of each delivered file, by its name."""
+        return {file.name: file.sha256 for file in self.files}
 
     @property
     def parts(self) -> list[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import duckdb
 
 from kiosko_platform.contracts.declared import digest
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, TableColumn, literal, no_rows, quarantine_name, quoted
+from kiosko_platform.contracts.duckdb_sql import DUCKDB_OFFLINE, literal, quoted
+from kiosko_platform.contracts.tables import TableColumn, no_rows, quarantine_name
 from kiosko_platform.warehouse.store import Store
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Literal
 
 from kiosko_platform.contracts.project import PLATFORM_ASSETS
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.days import DayRecord, record_of
 from kiosko_platform.warehouse.disk import owner_only, private_folder
 from kiosko_platform.warehouse.store import Store, part_name
@@ -127,6 +127,6 @@ def report_verdict(store: Store, dataset: str, day: date | None, record: DayReco
         )
         summary += {"rejected": ": rejected", "unreadable": ": a file is unusable"}.get(record.trouble or "", "")
         incident = about(store, "missing delivery" if record.missing else "failed checks", dataset, day, summary)
-        counts = verdict.model_dump(include={"rows", "accepted", "quarantined", "discarded"})
+        counts = verdict.counts
         incident = incident.model_copy(update={"checks": {r.check: r.failed_rows for r in failures}, "counts": counts})
     report(store, f"delivery:{dataset}/{part_name(day)}", incident)

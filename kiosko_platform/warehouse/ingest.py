@@ -6,7 +6,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from kiosko_platform.contracts.coherence import schema_of
+from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.file_pattern import expected_path
 from kiosko_platform.contracts.tables import quarantine_name
@@ -230,10 +230,10 @@ def _audit(past: Day, record: DayRecord) -> None:
         f"{verdict.dataset}/{part_name(past.day)}",
         past.store.project.tables[verdict.dataset].path,
         "failure" if record.trouble else "success",
-        files={file.name: file.sha256 for file in record.latest.files},
+        files=record.latest.checksums,
         failed=[result.check for result in verdict.failures],
         rejudged=past.rejudge,
-        **verdict.model_dump(include={"rows", "accepted", "quarantined", "discarded"}),
+        **verdict.counts,
     )
 
 

@@ -1,16 +1,11 @@
 """Taking a delivery in. The gate judges Kiosko's own copy, which can neither change while it is read nor vanish."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
 
-import duckdb
-
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, literal, quoted
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.gate.formats.text import is_gzip
 from kiosko_platform.warehouse.arrivals import (
@@ -23,10 +18,12 @@ from kiosko_platform.warehouse.arrivals import (
 )
 from kiosko_platform.warehouse.days import DayRecord, retired_parts
 from kiosko_platform.warehouse.disk import sha256_of, signature
+from kiosko_platform.warehouse.duckdb_source import export_table
+from kiosko_platform.warehouse.finder import Finder
 from kiosko_platform.warehouse.landing import Files, state_of
 from kiosko_platform.warehouse.scrubbing import scrub
 from kiosko_platform.warehouse.store import Store, part_name
-from kiosko_platform.warehouse.tombstones import Finder, erasure_key, tombstones
+from kiosko_platform.warehouse.tombstones import erasure_key, tombstones
 
 
 @dataclass
@@ -95,32 +92,3 @@ def keep(store: Store, contract: Contract, day: date | None, arrival: Arrival, c
         if content != kept:
             store.disk.place(content, kept, sha256)
     return arrival
-
-
-@contextmanager
-def source_table(database: Path, table: str) -> Iterator[duckdb.DuckDBPyRelation]:
-    """A table of a DuckDB file that is opened read-only."""
-    if not database.is_file():
-        raise UnreadableError("is missing: there is no such database. Restore it, or correct source.duckdb.")
-    try:
-        with duckdb.connect(config=DUCKDB_OFFLINE) as connection:
-            connection.execute(f"set TimeZone = 'UTC'; attach {literal(database)} as source (read_only); use source")
-            yield connection.sql(f"from {'.'.join(map(quoted, table.split('.')))}")
-    except duckdb.CatalogException:
-        raise UnreadableError(
-            "is missing: the database has no such table. Restore it, or correct source.table."
-        ) from None
-    except duckdb.Error as error:
-        if "Could not set lock" in str(error):
-            raise KioskoError(f"{database.name} is open for writing elsewhere. Run again once it is closed.") from None
-        raise UnreadableError(f"can't be read ({type(error).__name__}). Check that it is a DuckDB file.") from None
-
-
-def export_table(database: Path, table: str, folder: Path) -> Path:
-    with source_table(database, table) as rows:
-        # DuckDB would write its widest integers as floats, and ids as bytes.
-        odd = ("HUGEINT", "UHUGEINT", "UUID", "INTERVAL", "JSON")
-        names = zip(map(quoted, rows.columns), map(str, rows.types), strict=True)
-        rows = rows.project(", ".join(f"{name}{'::varchar' * (kind in odd)} as {name}" for name, kind in names))
-        rows.write_parquet(str(folder / "table.parquet"))
-    return folder / "table.parquet"

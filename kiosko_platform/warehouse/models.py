@@ -8,8 +8,9 @@ from pathlib import Path
 
 import duckdb
 
+from kiosko_platform.contracts.duckdb_sql import DUCKDB_OFFLINE, literal, quoted
 from kiosko_platform.contracts.model import Model
-from kiosko_platform.contracts.tables import DUCKDB_OFFLINE, Table, literal, quoted
+from kiosko_platform.contracts.tables import Table
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.warehouse.days import is_due
 from kiosko_platform.warehouse.duckdb_views import confine, create_views, rows_of

@@ -16,8 +16,8 @@ def is_published(store: Store, table: Table, day: date | None, record: DayRecord
     if not (edition := record.standing):
         return True
     stamp = stamp_of(store, table.name, day)
-    files = {file.name: file.sha256 for file in edition.files}
-    same = stamp and (stamp.version, stamp.inputs, stamp.origins) == (edition.accepted, files, edition.origins)
+    wanted = (edition.accepted, edition.checksums, edition.origins)
+    same = stamp and (stamp.version, stamp.inputs, stamp.origins) == wanted
     return bool(stamp and same and is_whole(store, table.name, day, stamp))
 
 
@@ -36,8 +36,7 @@ def publish(store: Store, table: Table, day: date | None) -> Stamp | None:
             )
         guard(store.project.contract(table.name), accepted, values=edition.strict and edition == record.latest)
         with store.disk.scratch() as folder:
-            files = {file.name: file.sha256 for file in edition.files}
-            return put(store, table, day, _twin(accepted, folder), files, edition.accepted)
+            return put(store, table, day, _twin(accepted, folder), edition.checksums, edition.accepted)
 
 
 def held_rows(store: Store, dataset: str, day: date | None, record: DayRecord) -> Path:

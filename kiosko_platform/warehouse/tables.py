@@ -8,7 +8,8 @@ import polars as pl
 
 from kiosko_platform.contracts.tables import Table, quarantine_name
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.verdict import Fact
+from kiosko_platform.gate.fact import Fact
+from kiosko_platform.gate.formats.parquet import scan_parquet
 from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.duckdb_views import refresh_warehouse_database
 from kiosko_platform.warehouse.store import Store, day_named, part_name
@@ -67,8 +68,7 @@ def readable_parts(store: Store, table: Table, parts: Mapping[date | None, Stamp
 
 
 def scan(*paths: Path) -> pl.LazyFrame:
-    frames = [pl.scan_parquet(path, glob=False, hive_partitioning=False) for path in paths]
-    return pl.concat(frames, how="diagonal_relaxed")
+    return pl.concat(map(scan_parquet, paths), how="diagonal_relaxed")
 
 
 def put(

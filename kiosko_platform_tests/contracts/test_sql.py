@@ -6,11 +6,12 @@ import duckdb
 import pytest
 
 from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.duckdb_sql import quoted
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.sql_lineage import Ref
 from kiosko_platform.contracts.sql_parsing import folded, parse_query, tables_read
 from kiosko_platform.contracts.sql_scope import SHARED, tenancy
-from kiosko_platform.contracts.tables import dataset_table, model_table, quoted
+from kiosko_platform.contracts.tables import dataset_table, model_table
 from kiosko_platform.errors import KioskoError
 
 DATA = {

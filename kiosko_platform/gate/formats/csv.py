@@ -39,7 +39,7 @@ def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
     if "\0" in lines[0]:
         raise UnreadableError("is not UTF-8 text. If it is UTF-16, set source.encoding: utf-16-le.")
     seen: list[_Candidate] = []
-    header = accept_header(_candidates(lines, contract, "\t" * tabs + SEPARATORS, seen), contract)
+    header = accept_header(_candidates(lines, contract, tabs, seen), contract)
     found = seen[-1]
     above = [_record_at(lines[n : n + 1], found.separator)[0] for n in range(found.first)]
     notes = preamble_notes(above, header, contract)
@@ -62,11 +62,16 @@ def _record_at(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
     return cells, reader.line_num
 
 
-def _candidates(lines: list[str], contract: Contract, separators: str, seen: list[_Candidate]) -> Iterator[Header]:
+def possible_separators(lines: Sequence[str], tabs: bool) -> tuple[str, int]:
+    """The likeliest first, and how many lines say so: Excel lets a file begin with `sep=;`."""
+    declared = re.fullmatch(r'"?sep=([!#-/:-@^-`|~\t])"?\s*', "".join(lines[:1]), re.IGNORECASE)
+    return (declared[1], 1) if declared else ("\t" * tabs + SEPARATORS, 0)
+
+
+def _candidates(lines: list[str], contract: Contract, tabs: bool, seen: list[_Candidate]) -> Iterator[Header]:
     """Each line as a header, under the separator that finds most of the contract's columns in it."""
-    if declared := re.fullmatch(r'"?sep=([!#-/:-@^-`|~\t])"?\s*', lines[0], re.IGNORECASE):
-        separators = declared[1]
-    for n in range(bool(declared), min(len(lines), SEARCHED_LINES)):
+    separators, first = possible_separators(lines, tabs)
+    for n in range(first, min(len(lines), SEARCHED_LINES)):
         options = []
         for separator in separators:
             cells, used = _record_at(lines[n : n + 20], separator)
@@ -122,12 +127,12 @@ class _Reader:
 
     def plain_cells(self, block: bytes, layout: Layout, names: Sequence[str]) -> pl.DataFrame:
         # Polars would take some first bytes for a compressed file's, so then a line to skip goes before them.
-        guarded = bool(layout.odd or layout.lone_returns) or not _HARMLESS_START.match(block)
-        if guarded:
+        prefixed = bool(layout.odd or layout.lone_returns) or not _HARMLESS_START.match(block)
+        if prefixed:
             view, edges = memoryview(block), [0, *(edge for _, *span in layout.odd for edge in span), layout.size]
             parts = [view[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
             block = b"".join([b"\n", *(_LONE_RETURN.sub(b"\n", p) if layout.lone_returns else p for p in parts)])
-        if guarded and block.startswith(BOM_UTF8, 1):  # Polars would drop it here, and nowhere else.
+        if prefixed and block.startswith(BOM_UTF8, 1):  # Polars would drop it here, and nowhere else.
             block = b"\n" + BOM_UTF8 + block[1:]
         schema = dict.fromkeys(self.labels, pl.String)
         # With only some columns asked for, an empty record can't be told from one whose other cells are filled.
@@ -136,14 +141,14 @@ class _Reader:
         rows = pl.scan_csv(
             block,
             has_header=False,
-            skip_lines=int(guarded),
+            skip_lines=int(prefixed),
             schema=schema,
             separator=self.grammar.separator,
             quote_char='"' if layout.quotes else None,
             null_values="" if layout.quotes else None,
         )
         return (
-            (rows if len(block) > guarded else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
+            (rows if len(block) > prefixed else pl.LazyFrame(schema=schema)).select(wanted or self.labels[:1]).collect()
         )
 
 

@@ -1,6 +1,7 @@
 """Parquet files and Polars frames. Typed values become text, so that they face the same rules as a CSV file's."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +13,21 @@ from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, Reading, cel
 from kiosko_platform.gate.formats.header import Header, accept_header, match_header
 
 _CELLS_IN_A_CHUNK = 1_500_000
-_DAMAGED = "is not a whole Parquet file. Have it sent again."
+scan_parquet = partial(pl.scan_parquet, glob=False, hive_partitioning=False)
+"""A path is only a path, even with brackets or an equals sign in it."""
+
+
+@contextmanager
+def whole_parquet_required() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        raise UnreadableError("is not a whole Parquet file. Have it sent again.") from None
 
 
 def read_parquet(path: Path, contract: Contract) -> Reading:
-    try:
-        return read_frame(pl.scan_parquet(path, glob=False, hive_partitioning=False), contract, stored=True)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise UnreadableError(_DAMAGED) from None
+    with whole_parquet_required():
+        return read_frame(scan_parquet(path), contract, stored=True)
 
 
 def read_frame(frame: pl.LazyFrame, contract: Contract, stored: bool = False) -> Reading:
@@ -42,10 +50,8 @@ def read_frame(frame: pl.LazyFrame, contract: Contract, stored: bool = False) ->
 
 
 def _collected(rows: pl.LazyFrame) -> pl.DataFrame:
-    try:
+    with whole_parquet_required():
         return rows.collect()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        raise UnreadableError(_DAMAGED) from None
 
 
 def _read(

@@ -8,7 +8,7 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import WEEKDAYS, Column, Contract
 from kiosko_platform.gate.rules import is_required
-from kiosko_platform.gate.verdict import CHECKS, plural
+from kiosko_platform.gate.verdict import CHECKS
 from kiosko_platform.governance.catalog import Listed, Listing, catalog_entries
 from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.controls import CONTROLS
@@ -17,6 +17,7 @@ from kiosko_platform.governance.site.history import history
 from kiosko_platform.governance.views import plan_views
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.store import Store
+from kiosko_platform.wording import plural
 
 _ON_VIOLATION = {
     "quarantine": "Failing rows are held, and the rest published",

@@ -1,0 +1,16 @@
+"""Phrases that many messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
+    choices = list(known)
+    if near := get_close_matches(word.lower(), choices, n=1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Choose from: {', '.join(choices[:25])}." if choices else "There are none yet."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
