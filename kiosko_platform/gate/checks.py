@@ -1,6 +1,5 @@
-"""The seven checks, from the tallies of a day's chunks."""
+"""The seven checks, from a day's tally."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from statistics import median
@@ -9,7 +8,7 @@ import polars as pl
 
 from kiosko_platform.gate.inputs import Delivery, Remark
 from kiosko_platform.gate.rulebook import Rulebook
-from kiosko_platform.gate.tally import NAMED_ROWS, Tally
+from kiosko_platform.gate.tally import Counts, Tally
 from kiosko_platform.gate.verdict import CHECKS, ROW_CHECKS, Check, CheckResult, applicable_checks
 from kiosko_platform.wording import plural
 
@@ -30,21 +29,15 @@ _PASSED: dict[Check, str] = {
 }
 
 
-def count_rows(tallies: Sequence[Tally]) -> int:
-    return sum(tally.accepted + tally.quarantined + tally.discarded for tally in tallies)
-
-
-def results(
-    book: Rulebook, deliveries: Sequence[Delivery], tallies: Sequence[Tally], remarks: Sequence[Remark]
-) -> list[CheckResult]:
-    """The seven, in order. `deliveries` are the files that could be read."""
+def results(book: Rulebook, tally: Tally, remarks: Sequence[Remark]) -> list[CheckResult]:
+    """The seven, in order."""
     contract, found = book.contract, []
-    ages = {delivery.name: age_of(delivery, tallies) for delivery in deliveries}
-    remarks = [*_freshness(book, ages), *_volume(book, tallies), *remarks]
+    ages = {delivery.name: age_of(delivery, counts) for delivery, counts in tally.files.items()}
+    remarks = [*_freshness(book, ages), *_volume(book, tally), *remarks]
     known_ages = [age / timedelta(hours=1) for age in ages.values() if age is not None]
     figures: dict[Check, dict[str, float]] = {
         "freshness": {"age_hours": round(max(known_ages), 2)} if known_ages else {},
-        "volume": {"rows": count_rows(tallies)},
+        "volume": {"rows": tally.total.rows},
     }
     for check in CHECKS:
         own = [remark for remark in remarks if remark.check == check]
@@ -53,7 +46,7 @@ def results(
             detail = "freshness_hours needs an event time: add a timestamp column" if no_time else None
             found.append(CheckResult(check=check, status="SKIP", detail=detail or _NOTHING_TO_JUDGE[check]))
         elif check in ROW_CHECKS:
-            found.append(_row_check(check, tallies, own, several=len(deliveries) > 1))
+            found.append(_row_check(check, tally, own))
         else:
             status = "FAIL" if any(remark.fails for remark in own) else "PASS"
             detail = "; ".join(remark.text for remark in own)
@@ -61,17 +54,14 @@ def results(
     return found
 
 
-def _row_check(check: Check, tallies: Sequence[Tally], remarks: list[Remark], several: bool) -> CheckResult:
-    reasons: Counter[str] = Counter()
-    for tally in tallies:
-        reasons.update({reason: count for (own, reason), count in tally.reasons.items() if own == check})
+def _row_check(check: Check, tally: Tally, remarks: list[Remark]) -> CheckResult:
+    reasons = {reason: count for (own, reason), count in tally.reasons.items() if own == check}
     top = sorted(reasons, key=lambda reason: (-reasons[reason], reason))[:_NAMED_REASONS]
-    parts = [f"{reason}{_named(check, reason, reasons[reason], tallies, several)}" for reason in top]
+    parts = [f"{reason}{_named(check, reason, tally)}" for reason in top]
     if len(reasons) > len(top):
         parts.append(f"and {plural(len(reasons) - len(top), 'more reason')}")
-    failed = sum(tally.failed[check] for tally in tallies)
-    rows = sum(tally.accepted + tally.quarantined - tally.malformed for tally in tallies)
-    unjudged = sum(tally.unjudged for tally in tallies) if check == "accuracy" else 0
+    failed, rows = tally.failed[check], tally.total.accepted + tally.total.quarantined - tally.total.malformed
+    unjudged = tally.unjudged if check == "accuracy" else 0
     status = "FAIL" if failed or any(remark.fails for remark in remarks) else "PASS" if rows > unjudged else "SKIP"
     if status != "FAIL":
         parts.append(_PASSED[check] if status == "PASS" else "no row could be judged")
@@ -82,20 +72,16 @@ def _row_check(check: Check, tallies: Sequence[Tally], remarks: list[Remark], se
     return CheckResult(check=check, status=status, failed_rows=failed, detail=detail, reasons=counts)
 
 
-def _named(check: Check, reason: str, count: int, tallies: Sequence[Tally], several: bool) -> str:
-    names = [
-        key or f"{f'{tally.delivery.name} ' * several}line {line}"
-        for tally in tallies
-        for key, line in tally.examples.get((check, reason), ())
-    ][:NAMED_ROWS]
+def _named(check: Check, reason: str, tally: Tally) -> str:
+    count, several = tally.reasons[check, reason], len(tally.files) > 1
+    names = [key or f"{f'{file} ' * several}line {line}" for key, file, line in tally.examples[check, reason]]
     more = f" and {count - len(names):,} more" if count > len(names) else ""
     return f": {', '.join(dict.fromkeys(names))}{more}" if names else ""
 
 
-def age_of(delivery: Delivery, tallies: Sequence[Tally]) -> timedelta | None:
+def age_of(delivery: Delivery, counts: Counts) -> timedelta | None:
     """How old the file's newest valid event was when the file came."""
-    times = [tally.newest for tally in tallies if tally.delivery is delivery and tally.newest]
-    return max(timedelta(), (delivery.fresh_at or delivery.arrival) - max(times)) if times else None
+    return max(timedelta(), (delivery.fresh_at or delivery.arrival) - counts.newest) if counts.newest else None
 
 
 def is_fresh(book: Rulebook, age: timedelta | None) -> bool:
@@ -111,8 +97,8 @@ def _freshness(book: Rulebook, ages: dict[str, timedelta | None]) -> Iterator[Re
     yield Remark("freshness", f"{text} in {name}" if len(ages) > 1 else text, fails=not is_fresh(book, age))
 
 
-def _volume(book: Rulebook, tallies: Sequence[Tally]) -> Iterator[Remark]:
-    sla, rows = book.contract.sla, count_rows(tallies)
+def _volume(book: Rulebook, tally: Tally) -> Iterator[Remark]:
+    sla, rows = book.contract.sla, tally.total.rows
     low, high, factor = sla.row_count.min, sla.row_count.max, sla.row_count.factor
     limits = " and ".join(f"{word} {n:,}" for word, n in (("at least", low), ("at most", high)) if n is not None)
     outside = rows < max(low or 0, 1) or (high is not None and rows > high)
@@ -126,17 +112,17 @@ def _volume(book: Rulebook, tallies: Sequence[Tally]) -> Iterator[Remark]:
             yield Remark("volume", text, not usual / factor <= rows <= usual * factor)
     if name := sla.expect_each:
         expected = book.known[name]
-        sent = pl.concat([expected.clear(), *(tally.senders for tally in tallies if tally.senders is not None)])
+        sent = pl.concat([expected.clear(), *tally.senders])
         if len(silent := expected.filter(~expected.is_in(sent.implode())).sort().cast(pl.String)):
             names = ", ".join(silent.head(20)) + f" and {len(silent) - 20:,} more" * (len(silent) > 20)
             yield Remark(
                 "volume", f"nothing from {name} {names if book.may_show(name) else plural(len(silent), 'value')}", True
             )
-    if too_many_held(book, tallies):
-        share = sum(tally.quarantined for tally in tallies) / rows
+    if too_many_held(book, tally):
+        share = tally.total.quarantined / rows
         yield Remark("volume", f"{share:.1%} of rows are bad, over max_quarantined_share: rejected", True)
 
 
-def too_many_held(book: Rulebook, tallies: Sequence[Tally]) -> bool:
-    limit, held = book.contract.sla.max_quarantined_share, sum(tally.quarantined for tally in tallies)
-    return limit is not None and held > 0 and held / count_rows(tallies) > limit
+def too_many_held(book: Rulebook, tally: Tally) -> bool:
+    limit, held = book.contract.sla.max_quarantined_share, tally.total.quarantined
+    return limit is not None and held > 0 and held / tally.total.rows > limit

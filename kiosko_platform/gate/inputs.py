@@ -6,6 +6,7 @@ from datetime import date, datetime
 
 import polars as pl
 
+from kiosko_platform.gate.formats.chunks import LINE
 from kiosko_platform.gate.formats.opening import Content
 from kiosko_platform.gate.verdict import Check
 
@@ -31,6 +32,17 @@ class Delivery:
     """Another day that published this very file."""
     erased: int = 0
     """Records that were removed from it, on record, before it came to the gate."""
+
+    @property
+    def settled(self) -> pl.Expr | None:
+        """True for the lines that were published before."""
+        return None if self.unsettled is None else ~pl.col(LINE).is_in(self.unsettled.implode())
+
+    @property
+    def waived(self) -> pl.Expr | None:
+        if self.corrections is None:
+            return None
+        return pl.col(LINE).is_in(self.corrections.filter(pl.col(ACTION) == "waive")[LINE].implode())
 
 
 @dataclass(frozen=True)

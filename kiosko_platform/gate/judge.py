@@ -12,14 +12,15 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate import checks
 from kiosko_platform.gate.baselines import summarized
+from kiosko_platform.gate.batches import Piece, batched, corrected
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk
 from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
-from kiosko_platform.gate.repeats import Keys, find_repeats, keys_in
+from kiosko_platform.gate.repeats import NO_REPEATS, Keys, find_repeats, keys_in
 from kiosko_platform.gate.rulebook import Rulebook
-from kiosko_platform.gate.split import corrected, split
+from kiosko_platform.gate.split import split
 from kiosko_platform.gate.streaming import Write, in_parallel
-from kiosko_platform.gate.tally import Tally
+from kiosko_platform.gate.tally import Counts, Tally
 from kiosko_platform.gate.values import typed
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.wording import plural
@@ -51,7 +52,7 @@ class Judgement:
 class _Survey:
     """The first reading."""
 
-    chunks: list[tuple[Delivery, Chunk]] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
     keys: list[tuple[Delivery, list[Keys]]] = field(default_factory=list)
     headers: dict[Delivery, list[str]] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)
@@ -63,20 +64,20 @@ def judge(
     contract: Contract, deliveries: Sequence[Delivery], around: Surroundings, accept: Write, hold: Write
 ) -> Judgement:
     """Pass each record to `accept` or `hold`, in file order."""
-    book, tallies = Rulebook(contract, around), []
+    book, survey, tally = Rulebook(contract, around), _Survey(), Tally()
     with ExitStack() as files:
-        survey = _Survey()
         for delivery in deliveries:
             _look_over(delivery, book, survey, files)
         repeats, holders = find_repeats(contract, survey.keys, around.published)
         survey.keys.clear()
-        work = zip(survey.chunks, repeats, strict=True)
-        for accepted, held, tally in in_parallel(lambda item: split(book, *item[0], item[1]), work):
+        for delivery in survey.headers:
+            tally.count(delivery, Counts(discarded=delivery.erased))
+        pieces = (piece._replace(repeats=own) for piece, own in zip(survey.pieces, repeats, strict=True))
+        for accepted, held, part in in_parallel(partial(split, book), batched(pieces, list(contract.by_name))):
             accept(accepted)
             hold(held)
-            tallies.append(tally)
-    tallies += [Tally(delivery, discarded=delivery.erased) for delivery in survey.headers]
-    return _conclude(book, survey, tallies, holders)
+            tally.add(part)
+    return _conclude(book, survey, tally, holders)
 
 
 def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitStack) -> None:
@@ -87,7 +88,7 @@ def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitS
     except UnreadableError as error:
         survey.unreadable[delivery.name] = f"{delivery.name} {error}"
         return
-    survey.chunks += [(delivery, chunk) for chunk, _ in found]
+    survey.pieces += [Piece(delivery, chunk, NO_REPEATS, whole_file=len(found) == 1) for chunk, _ in found]
     survey.keys += [(delivery, keys) for _, keys in found]
     survey.headers[delivery] = reading.header
     survey.unknown |= dict.fromkeys(reading.unknown)
@@ -105,34 +106,30 @@ def _keys_of(delivery: Delivery, book: Rulebook, chunk: Chunk) -> tuple[Chunk, l
     return chunk, [keys_in(values, key, ranged=bool(book.around.published)) for key in contract.keys]
 
 
-def _conclude(book: Rulebook, survey: _Survey, tallies: list[Tally], holders: set[date]) -> Judgement:
-    contract, spared = book.contract, sum(tally.spared for tally in tallies)
+def _conclude(book: Rulebook, survey: _Survey, tally: Tally, holders: set[date]) -> Judgement:
+    contract, spared = book.contract, tally.spared
     remarks = [*book.around.remarks, *(Remark("validity", cause, fails=True) for cause in survey.unreadable.values())]
     remarks += [Remark("validity", note) for note in survey.notes]
     if unknown := list(survey.unknown):
         remarks.append(Remark("validity", f"not in the contract, and not published: {', '.join(unknown[:30])}"))
     if spared:
         remarks.append(Remark("volume", f"{plural(spared, 'published row')} would fail today: see run --rejudge"))
-    results = checks.results(book, list(survey.headers), tallies, remarks)
+    results = checks.results(book, tally, remarks)
     rejected = contract.on_violation == "reject" and any(result.status == "FAIL" for result in results)
-    rows = checks.count_rows(tallies)
     verdict = Verdict(
         dataset=contract.dataset,
         day=book.around.day,
-        rows=rows,
-        accepted=sum(tally.accepted for tally in tallies),
-        quarantined=sum(tally.quarantined for tally in tallies),
-        discarded=sum(tally.discarded for tally in tallies),
-        published=bool(survey.headers) and not rejected and not checks.too_many_held(book, tallies),
+        rows=tally.total.rows,
+        accepted=tally.total.accepted,
+        quarantined=tally.total.quarantined,
+        discarded=tally.total.discarded,
+        published=bool(survey.headers) and not rejected and not checks.too_many_held(book, tally),
         checks=results,
         unknown_columns=unknown,
     )
     files = {}
-    for delivery, header in survey.headers.items():
-        own = [tally for tally in tallies if tally.delivery is delivery]
-        malformed, accepted = sum(t.malformed for t in own), sum(t.accepted for t in own)
-        fresh = checks.is_fresh(book, checks.age_of(delivery, own))
-        files[delivery.name] = FileOutcome(checks.count_rows(own), malformed, accepted, fresh, header)
-    learning = tallies[0].observed if tallies else ()
-    observed = {name: summarized(tally.observed[name] for tally in tallies if tally.observed) for name in learning}
+    for delivery, counts in tally.files.items():
+        fresh, header = checks.is_fresh(book, checks.age_of(delivery, counts)), survey.headers[delivery]
+        files[delivery.name] = FileOutcome(counts.rows, counts.malformed, counts.accepted, fresh, header)
+    observed = {name: summarized(frames) for name, frames in tally.observed.items()}
     return Judgement(verdict, files, survey.unreadable, observed, spared, holders)

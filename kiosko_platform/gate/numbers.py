@@ -56,8 +56,8 @@ def _written_with(text: pl.Expr, mark: str) -> pl.Expr:
     return pl.when(text.str.contains(shape)).then(digits)
 
 
-def shows_decimal_commas(texts: pl.Series) -> bool:
-    return bool(texts.str.contains(_DECIMAL_COMMA).any())
+def has_decimal_comma(texts: pl.Series) -> pl.Series:
+    return texts.str.contains(_DECIMAL_COMMA)
 
 
 def may_be_thousands(text: pl.Expr) -> pl.Expr:

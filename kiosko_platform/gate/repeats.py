@@ -17,6 +17,7 @@ from kiosko_platform.gate.formats.chunks import LINE
 from kiosko_platform.gate.formats.parquet import scan_parquet
 from kiosko_platform.gate.inputs import Delivery
 from kiosko_platform.gate.rulebook import REPEAT
+from kiosko_platform.gate.streaming import in_parallel
 
 _HASHES, _DAY = ["high", "low"], "__day"
 NO_REPEATS = pl.DataFrame(schema={LINE: pl.UInt32, REPEAT: pl.String})
@@ -63,31 +64,38 @@ def find_repeats(
             found.append(taken.select("chunk", LINE, reason.alias(REPEAT)))
     if not found:
         return [NO_REPEATS] * len(chunks), holders
-    by_chunk = pl.concat(found).partition_by("chunk", as_dict=True, include_key=False)
+    rows = pl.concat(found)
+    if len(found) > 1:
+        rows = rows.group_by("chunk", LINE).agg(pl.col(REPEAT).str.join(", and "))
+    by_chunk = rows.sort(LINE).partition_by("chunk", as_dict=True, include_key=False)
     return [by_chunk.get((at,), NO_REPEATS) for at in range(len(chunks))], holders
 
 
 def _shared_today(hashes: pl.LazyFrame, deliveries: Sequence[Delivery]) -> pl.DataFrame:
-    # Sorting the hashes and looking only at equal neighbours is several times as fast as a hash table of all keys.
-    ordered = hashes.select("high").collect().to_series().sort()
-    suspects = ordered.slice(1).filter(ordered.slice(1) == ordered.head(-1))
-    del ordered
+    high, shares = hashes.select("high").collect().to_series(), pl.thread_pool_size()
+    suspects = pl.concat(in_parallel(partial(_repeated_in_share, high, shares), range(shares)))
     rows = hashes.filter(pl.col("high").is_in(suspects.implode())).collect()
     rows = rows.filter(pl.len().over(_HASHES) > 1)
     if all(delivery.unsettled is None for delivery in deliveries):
         return rows
-    files = list(dict.fromkeys(deliveries))
-    rows = rows.with_columns(file=pl.Series([files.index(d) for d in deliveries]).gather(rows["chunk"]))
+    files = {delivery: n for n, delivery in enumerate(dict.fromkeys(deliveries))}
+    rows = rows.with_columns(file=pl.Series([files[delivery] for delivery in deliveries]).gather(rows["chunk"]))
     kept = [rows.clear()]
-    for (file,), own in rows.group_by("file"):
-        stays = is_settled(files[file])
-        kept.append(own.filter(stays & (pl.len().over(_HASHES) == 1) if files[file].changed else stays))
+    for own in rows.partition_by("file"):
+        if (stays := (delivery := deliveries[own["chunk"][0]]).settled) is not None:
+            kept.append(own.filter(stays & (pl.len().over(_HASHES) == 1) if delivery.changed else stays))
     # A published row gives way only to another published one, which a newly declared key can bring about.
     return rows.join(pl.concat(kept).filter(pl.len().over(_HASHES) == 1), on=["chunk", LINE], how="anti")
 
 
-def is_settled(delivery: Delivery) -> pl.Expr:
-    return pl.lit(False) if delivery.unsettled is None else ~pl.col(LINE).is_in(delivery.unsettled.implode())
+def _repeated_in_share(hashes: pl.Series, shares: int, share: int) -> pl.Series:
+    """Sorting and looking at equal neighbours is several times as fast as a hash table of all keys.
+
+    Polars' parallel sort costs nearly twice what its plain one does, so each core sorts a range of its own.
+    """
+    ordered = hashes.filter(hashes.is_between((share << 64) // shares, ((share + 1) << 64) // shares - 1))
+    ordered = ordered.sort(multithreaded=False)
+    return ordered.slice(1).filter(ordered.slice(1) == ordered.head(-1))
 
 
 def _published_before(

@@ -58,7 +58,9 @@ class Rulebook:
     def _rules(self) -> Iterator[Rule]:
         contract = self.contract
         yield Rule("validity", "the record is malformed", pl.col(FAULT).is_not_null(), pl.col(FAULT), bars=True)
-        yield Rule("uniqueness", "the key is repeated", pl.col(REPEAT).is_not_null(), pl.col(REPEAT), bars=True)
+        yield Rule(
+            "uniqueness", "the key is repeated", pl.col(REPEAT).is_not_null(), pl.col(REPEAT).cast(pl.String), bars=True
+        )
         yield from reading_rules(contract)
         for column in contract.columns:
             yield from value_rules(column, contract.source.timezone)
@@ -99,9 +101,8 @@ class Rulebook:
             .join(self.bounds[column.name], "key", "left", maintain_order="left")
         )
         value, at = pl.col(column.name), pl.col(_place(baseline.by))
-        low, high, judged = (
-            pl.lit(each).gather(at) for each in (bounds["low"], bounds["high"], bounds["low"].is_not_null())
-        )
+        low, high = (pl.lit(bounds[end]).gather(at) for end in ("low", "high"))
+        judged = pl.lit(bounds["low"].is_not_null()).gather(at) if bounds["low"].has_nulls() else at.is_not_null()
         self.unjudged[column.name] = value.is_not_null() & ~judged.fill_null(False)
         number, least, most = value, low, high
         if column.type == "decimal" and column.precision == 18:  # As 64-bit integers they compare twice as fast.

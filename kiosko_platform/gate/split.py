@@ -1,22 +1,25 @@
-"""One chunk through the rules: each is evaluated once, for the counts and the quarantine alike."""
+"""One batch through the rules: each is evaluated once, for the counts and the quarantine alike."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from functools import reduce
 from operator import or_
+from typing import cast
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.baselines import observe
-from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD, Cells, Chunk, no_text, shaped
-from kiosko_platform.gate.inputs import ACTION, Delivery
-from kiosko_platform.gate.repeats import is_settled
+from kiosko_platform.gate.batches import Batch, Piece
+from kiosko_platform.gate.explaining import explain
+from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD
 from kiosko_platform.gate.rulebook import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, Rulebook
 from kiosko_platform.gate.rules import Rule
-from kiosko_platform.gate.tally import Tally, explain
+from kiosko_platform.gate.tally import Counts, Tally
 from kiosko_platform.gate.values import typed
 
-FILE, FAILED_CHECKS, REASONS = "_file", "_checks", "_reasons"
+FAILED_CHECKS, REASONS = "_checks", "_reasons"
 
 
 def quarantine_schema(contract: Contract) -> pl.Schema:
@@ -25,55 +28,39 @@ def quarantine_schema(contract: Contract) -> pl.Schema:
     return pl.Schema({**dict.fromkeys(contract.by_name, pl.String()), **extra})
 
 
-def corrected(chunk: Chunk, delivery: Delivery, names: list[str]) -> tuple[Cells, int]:
-    """The chunk with its corrections applied, and how many of its records they discard."""
-    cells = chunk(names)
-    if delivery.corrections is None:
-        return cells, 0
-    own = delivery.corrections.join(cells.text.select(LINE), on=LINE, how="semi")
-    kept = shaped(own.filter(pl.col(ACTION) != "discard"), names)
-    text = pl.concat([cells.text.join(own, on=LINE, how="anti"), kept]).sort(LINE)
-    return Cells(text, cells.bare and own.is_empty()), own.height - kept.height
-
-
-def split(
-    book: Rulebook, delivery: Delivery, chunk: Chunk, repeats: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame, Tally]:
+def split(book: Rulebook, pieces: Sequence[Piece]) -> tuple[pl.DataFrame, pl.DataFrame, Tally]:
     """The accepted rows, the quarantined rows, and the tally."""
-    contract, names = book.contract, list(book.contract.by_name)
-    cells, discarded = corrected(chunk, delivery, names)
-    rows = _prepared(book, delivery, cells, repeats)
+    names, tally = list(book.contract.by_name), Tally()
+    batch = Batch(pieces, names)
+    rows = _prepared(book, batch)
     flags = _flags(book, rows)
     broken = {flag.name: rule for rule, flag in zip(book.rules, flags, strict=True) if flag.any()}
-    tally = Tally(delivery, accepted=rows.height, discarded=discarded)
-    _measure(book, rows, tally)
     rows = rows.hstack(flags[list(broken)]) if broken else rows
-    counted, held = _fates(book, delivery, rows, broken, tally)
+    counted, held = _fates(book, batch, rows, broken, tally)
+    _measure(book, batch, rows, held, tally)
     if not counted.any():
-        return rows[names], quarantine_schema(contract).to_frame(), tally
-    reasons = explain(book, rows.filter(counted), broken, tally)
+        return rows[names], quarantine_schema(book.contract).to_frame(), tally
+    failing = rows.filter(counted)
+    reasons = explain(book, failing, broken, tally)
     reasons.columns = [FAILED_CHECKS, REASONS]
-    quarantine = cells.text.filter(held).hstack(reasons.filter(held.filter(counted)))
-    quarantine = quarantine.select(
-        *names, pl.lit(delivery.name).alias(FILE), pl.col(LINE).cast(pl.Int64), FAILED_CHECKS, REASONS, RECORD
-    )
-    tally.quarantined, tally.accepted = quarantine.height, rows.height - quarantine.height
-    return rows[names].filter(~held), quarantine, tally
+    quarantine = batch.cells.text.filter(counted).hstack([failing[FILE], *reasons]).filter(held.filter(counted))
+    return rows[names].filter(~held), quarantine.cast({LINE: pl.Int64})[quarantine_schema(book.contract).names()], tally
 
 
 def _fates(
-    book: Rulebook, delivery: Delivery, rows: pl.DataFrame, broken: dict[str, Rule], tally: Tally
+    book: Rulebook, batch: Batch, rows: pl.DataFrame, broken: dict[str, Rule], tally: Tally
 ) -> tuple[pl.Series, pl.Series]:
     """Which rows count as failing, and which of those are held. Neither takes back a published row."""
     nothing = pl.repeat(False, rows.height, eager=True)
     fails = reduce(or_, (rows[flag] for flag in broken), nothing)
     barred = reduce(or_, (rows[flag] for flag, rule in broken.items() if rule.bars), nothing)
-    settled = nothing if delivery.unsettled is None else rows.select(is_settled(delivery)).to_series()
-    if not delivery.changed and (taken_back := (barred & settled).sum()):
-        raise KioskoError(
-            f"{delivery.name}: the contract's types or keys no longer fit {taken_back} published rows. "
-            "Nothing changed. Undo that edit, or take the rows back with: kiosko run --rejudge"
-        )
+    settled = batch.marked(lambda delivery: delivery.settled)
+    for delivery, own in zip(batch.deliveries, batch.by_piece(barred & settled), strict=True):
+        if not delivery.changed and (taken_back := own.sum()):
+            raise KioskoError(
+                f"{delivery.name}: the contract's types or keys no longer fit {taken_back} published rows. "
+                "Nothing changed. Undo that edit, or take the rows back with: kiosko run --rejudge"
+            )
     if book.contract.on_violation == "alert":
         return fails, barred
     held = barred | (fails & ~settled)
@@ -81,22 +68,29 @@ def _fates(
     return held, held
 
 
-def _prepared(book: Rulebook, delivery: Delivery, cells: Cells, repeats: pl.DataFrame) -> pl.DataFrame:
-    rows = typed(cells, book.contract.columns, book.contract.source).hstack(cells.text[[LINE, FAULT]])
-    repeat = pl.lit(no_text(REPEAT, rows.height))
-    if delivery.copy_of:
-        repeat = pl.lit(f"the same file was published on {delivery.copy_of}")
-    elif repeats.height:
-        if repeats[LINE].is_duplicated().any():
-            repeats = repeats.group_by(LINE).agg(pl.col(REPEAT).str.join(", and "))
-        at = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)
-        at.scatter(rows[LINE].search_sorted(repeats[LINE]), pl.int_range(repeats.height, dtype=pl.UInt32, eager=True))
-        repeat = pl.lit(repeats[REPEAT].gather(at))
-    waived = pl.lit(False)
-    if delivery.corrections is not None:
-        waived = pl.col(LINE).is_in(delivery.corrections.filter(pl.col(ACTION) == "waive")[LINE].implode())
-    facts = {REPEAT: repeat, WAIVED: waived, ARRIVAL: pl.lit(delivery.arrival)}
-    return rows.with_columns(*book.lookups, **facts)
+def _prepared(book: Rulebook, batch: Batch) -> pl.DataFrame:
+    """The typed rows, with all else that the rules look at."""
+    file = batch.of_delivery(lambda delivery: delivery.name)
+    rows = typed(batch.cells, book.contract.columns, book.contract.source, file)
+    facts = {FILE: file, ARRIVAL: batch.of_delivery(lambda delivery: delivery.arrival)}
+    facts |= {REPEAT: pl.lit(_repeats(batch)), WAIVED: pl.lit(batch.marked(lambda delivery: delivery.waived))}
+    rows = rows.hstack([*batch.cells.text[[LINE, FAULT]], *_selected(rows, *book.lookups)])
+    return rows.with_columns(**facts)
+
+
+def _repeats(batch: Batch) -> pl.Series:
+    """For each row that fails uniqueness, why. As an Enum, the others take a byte each."""
+    rows, reasons = [pl.Series(dtype=pl.UInt32)], [pl.Series(dtype=pl.String)]
+    for piece, start, lines in zip(batch.pieces, batch.starts, batch.lines, strict=True):
+        if day := piece.delivery.copy_of:
+            rows.append(pl.int_range(start, start + len(lines), dtype=pl.UInt32, eager=True))
+            reasons.append(pl.repeat(f"the same file was published on {day}", len(lines), eager=True))
+        elif piece.repeats.height:
+            rows.append(lines.search_sorted(piece.repeats[LINE]) + start)
+            reasons.append(piece.repeats[REPEAT])
+    why = pl.concat(reasons)
+    why = why.cast(pl.Enum(why.unique()))
+    return why.clear(batch.cells.text.height).scatter(pl.concat(rows), why)
 
 
 def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
@@ -106,7 +100,7 @@ def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
     if rows[FAULT].null_count() < rows.height:
         tests[1:] = [test & ~malformed.fails for test in tests[1:]]
     try:
-        return rows.select(test.alias(f"__rule:{n}") for n, test in enumerate(tests))
+        return _selected(rows, *(test.alias(f"__rule:{n}") for n, test in enumerate(tests)))
     except pl.exceptions.PolarsError as error:
         if not book.contract.rules:
             raise
@@ -114,19 +108,26 @@ def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
     raise KioskoError(f"{problem} Use TRY_CAST in place of CAST.")
 
 
-def _measure(book: Rulebook, rows: pl.DataFrame, tally: Tally) -> None:
-    contract = book.contract
-    if malformed := rows.height - rows[FAULT].null_count():
-        tally.malformed, rows = malformed, rows.filter(rows[FAULT].is_null())
-    figures = {"unjudged": pl.any_horizontal(False, *book.unjudged.values()).sum()}
+def _selected(rows: pl.DataFrame, *columns: pl.Expr) -> pl.DataFrame:
+    """An eager `select` would first copy every column of the frame into one piece of memory, needed or not."""
+    return rows.lazy().select(columns).collect(engine="in-memory")
+
+
+def _measure(book: Rulebook, batch: Batch, rows: pl.DataFrame, held: pl.Series, tally: Tally) -> None:
+    contract, times = book.contract, pl.repeat(None, rows.height)
     if (time := book.event_time) is not None:
-        figures["newest"] = pl.when(time <= pl.col(ARRIVAL) + CLOCK_SKEW).then(time).max()
-    found = rows.select(**figures).row(0, named=True)
-    tally.unjudged, tally.newest = found["unjudged"], found.get("newest")
+        times = pl.when(pl.col(FAULT).is_null() & (time <= pl.col(ARRIVAL) + CLOCK_SKEW)).then(time)
+    columns = map(batch.by_piece, (held, rows[FAULT], _selected(rows, times).to_series()))
+    for delivery, discarded, own, faults, moments in zip(batch.deliveries, batch.discarded, *columns, strict=True):
+        quarantined, newest = int(own.sum()), cast(datetime | None, moments.max())
+        tally.count(delivery, Counts(len(own) - quarantined, quarantined, discarded, faults.count(), newest))
+    if rows[FAULT].count():
+        rows = rows.filter(rows[FAULT].is_null())
+    tally.unjudged = _selected(rows, pl.any_horizontal(False, *book.unjudged.values()).sum()).item()
     if contract.sla.expect_each:
-        tally.senders = rows[contract.sla.expect_each].unique()
+        tally.senders.append(rows[contract.sla.expect_each].unique())
     for column in contract.columns:
         if column.baseline and column.baseline.learn_days:
             passes = ~book.inaccurate[column.name].fill_null(False)
             own = rows.filter(pl.col(REPEAT).is_null())  # A file sent on three days is one day's evidence.
-            tally.observed[column.name] = observe(pl.col(column.baseline.by), pl.col(column.name), passes, own)
+            tally.observed[column.name] = [observe(pl.col(column.baseline.by), pl.col(column.name), passes, own)]

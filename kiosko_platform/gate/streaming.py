@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from queue import Full, Queue
 from typing import TypeVar
@@ -19,9 +20,12 @@ _CELLS_IN_A_GROUP = 1_800_000
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, in order, and only a few items ahead of the consumer."""
-    workers = min(pl.thread_pool_size(), 8) + 1
+    workers, items = min(pl.thread_pool_size(), 8) + 1, iter(items)
+    if len(first := list(islice(items, 2))) < 2:  # One item isn't worth a thread.
+        yield from map(work, first)
+        return
     with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[R]] = deque()
+        pending: deque[Future[R]] = deque(pool.submit(work, first.pop(0)) for _ in range(2))
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > workers:

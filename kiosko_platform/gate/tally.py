@@ -1,108 +1,74 @@
-"""What is kept of a chunk's failures: counts for the checks, and reasons for the quarantine."""
+"""What the checks need to know of a day's rows, once the rows are gone."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 import polars as pl
 
-from kiosko_platform.gate.formats.chunks import FAULT, LINE
 from kiosko_platform.gate.inputs import Delivery
-from kiosko_platform.gate.rulebook import Rulebook
-from kiosko_platform.gate.rules import Rule
-from kiosko_platform.gate.verdict import CHECKS, Check
+from kiosko_platform.gate.verdict import Check
 
 NAMED_ROWS = 3
-_PHONE = r"^(?:1[.-])?[0-9]{3}[.-][0-9]{3}[.-][0-9]{4}$"
-_FIRST, _ROWS = "__first", "__rows"
 
 
-@dataclass
-class Tally:
-    """What the checks need to know of a chunk, once its rows are gone."""
-
-    delivery: Delivery
+@dataclass(frozen=True)
+class Counts:
     accepted: int = 0
     quarantined: int = 0
     discarded: int = 0
     malformed: int = 0
+    newest: datetime | None = None
+    """The latest valid event time."""
+
+    @property
+    def rows(self) -> int:
+        return self.accepted + self.quarantined + self.discarded
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.accepted + other.accepted,
+            self.quarantined + other.quarantined,
+            self.discarded + other.discarded,
+            self.malformed + other.malformed,
+            max(filter(None, (self.newest, other.newest)), default=None),
+        )
+
+
+class Example(NamedTuple):
+    key: str | None
+    """Only where it may be shown."""
+    file: str
+    line: int
+
+
+@dataclass
+class Tally:
+    files: dict[Delivery, Counts] = field(default_factory=dict)
+    total: Counts = Counts()
     spared: int = 0
     """Published rows that would fail today."""
+    unjudged: int = 0
     failed: Counter[Check] = field(default_factory=Counter)
     reasons: Counter[tuple[Check, str]] = field(default_factory=Counter)
-    examples: dict[tuple[Check, str], list[tuple[str | None, int]]] = field(default_factory=dict)
-    """A few rows for each reason: the key where it may be shown, and the line."""
-    unjudged: int = 0
-    newest: datetime | None = None
-    senders: pl.Series | None = None
-    observed: dict[str, pl.DataFrame] = field(default_factory=dict)
+    examples: dict[tuple[Check, str], list[Example]] = field(default_factory=dict)
+    senders: list[pl.Series] = field(default_factory=list)
+    observed: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
 
+    def count(self, delivery: Delivery, counts: Counts) -> None:
+        self.files[delivery] = self.files.get(delivery, Counts()) + counts
+        self.total += counts
 
-def explain(book: Rulebook, failing: pl.DataFrame, broken: dict[str, Rule], tally: Tally) -> pl.DataFrame:
-    """Count the failing rows into the tally, and give each its checks and reasons.
-
-    `broken` has the rule of each flag column. A *way* of failing is a set of flags, with the values that their
-    wordings quote. Rows share few ways, and each is worded once.
-    """
-    broken = dict(sorted(broken.items(), key=lambda item: CHECKS.index(item[1].check)))
-    worded: dict[str, list[str]] = {}
-    for flag, rule in broken.items():
-        for name in rule.wording.meta.root_names() if rule.wording is not None else ():
-            worded.setdefault(name, []).append(flag)
-    way = [
-        *map(pl.col, broken),
-        *(pl.when(pl.any_horizontal(flags)).then(name).alias(name) for name, flags in worded.items()),
-    ]
-    rows = failing.select(way)
-    rows = rows.hstack([rows.hash_rows().alias("__way")])
-    ways = (
-        rows.with_row_index(_FIRST)
-        .group_by("__way", maintain_order=True)
-        .agg(pl.col(_FIRST).head(NAMED_ROWS), pl.len().alias(_ROWS))
-    )
-    ways = rows[ways[_FIRST].list.first()].hstack(ways[[_FIRST, _ROWS]])
-    said = {
-        flag: pl.when(flag).then(pl.lit(rule.reason) if rule.wording is None else rule.wording)
-        for flag, rule in broken.items()
-    }
-    ways = ways.with_columns(**said)
-    checks = {
-        check: pl.any_horizontal(pl.col(flags).is_not_null())
-        for check in CHECKS
-        if (flags := [flag for flag, rule in broken.items() if rule.check == check])
-    }
-    totals = ways.select(pl.col(_ROWS).filter(fails).sum().alias(check) for check, fails in checks.items()).row(0)
-    tally.failed.update(dict(zip(checks, totals, strict=True)))
-    _count(book, failing, ways, broken, tally)
-    lists = {"checks": [pl.when(fails).then(pl.lit(check)) for check, fails in checks.items()], "reasons": list(broken)}
-    explained = ways.select(pl.concat_list(parts).list.drop_nulls().alias(name) for name, parts in lists.items())
-    return explained[
-        rows["__way"].replace_strict(ways["__way"], pl.int_range(ways.height, dtype=pl.UInt32, eager=True))
-    ]
-
-
-def _count(book: Rulebook, failing: pl.DataFrame, ways: pl.DataFrame, broken: dict[str, Rule], tally: Tally) -> None:
-    # Accuracy words a range for each key, which would be too many reasons to count apart.
-    general = {
-        flag: pl.when(pl.col(flag).is_not_null()).then(pl.lit(rule.reason))
-        for flag, rule in broken.items()
-        if rule.check == "accuracy"
-    }
-    reasons = ways.with_columns(**general).unpivot(list(broken), index=[_FIRST, _ROWS]).drop_nulls()
-    reasons = reasons.group_by("variable", "value").agg(
-        pl.col(_ROWS).sum(), pl.col(_FIRST).explode().sort().head(NAMED_ROWS)
-    )
-    key = next((key for key in book.contract.keys if all(map(book.may_show, key))), ())
-    label = pl.concat_str(pl.col(key).cast(pl.String), separator="/") if key else pl.lit(None, pl.String)
-    # A cell in the wrong column may be personal, so only what looks like an id is shown.
-    like_an_id = label.str.contains(r"^\w[\w./:#-]{0,39}$") & ~label.str.contains(_PHONE) & pl.col(FAULT).is_null()
-    # A bare number would read as the value that failed.
-    shown = pl.when(label.str.contains("^[0-9./-]+$")).then(pl.lit("/".join(key) + " ") + label).otherwise(label)
-    named = iter(
-        failing[[*key, FAULT, LINE]][reasons[_FIRST].explode()]
-        .select(pl.when(like_an_id).then(shown).alias("__label"), LINE)
-        .rows()
-    )
-    for flag, reason, count, firsts in reasons.iter_rows():
-        tally.reasons[broken[flag].check, reason] += count
-        tally.examples[broken[flag].check, reason] = [next(named) for _ in firsts]
+    def add(self, later: "Tally") -> None:
+        for delivery, counts in later.files.items():
+            self.count(delivery, counts)
+        self.spared += later.spared
+        self.unjudged += later.unjudged
+        self.failed.update(later.failed)
+        self.reasons.update(later.reasons)
+        for reason, examples in later.examples.items():
+            self.examples[reason] = [*self.examples.get(reason, ()), *examples][:NAMED_ROWS]
+        self.senders += later.senders
+        for name, frames in later.observed.items():
+            self.observed.setdefault(name, []).extend(frames)

@@ -13,11 +13,11 @@ from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import NUMBERS, TIMES, Column, Source
 from kiosko_platform.gate.formats.chunks import Cells
 from kiosko_platform.gate.numbers import (
+    has_decimal_comma,
     may_be_thousands,
     number_advice,
     quick_numbers,
     read_numbers,
-    shows_decimal_commas,
 )
 from kiosko_platform.gate.times import quick_times, read_times, time_advice
 
@@ -32,8 +32,11 @@ def text_of(name: str) -> str:
     return f"__text:{name}"
 
 
-def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFrame:
-    """Each column's values, null where missing or unreadable, and beside them their text."""
+def typed(cells: Cells, columns: Sequence[Column], source: Source, file: pl.Expr | None = None) -> pl.DataFrame:
+    """Each column's values, null where missing or unreadable, and beside them their text.
+
+    `file` tells the rows of several files apart, as one store's decimal commas say nothing about another's points.
+    """
     text = cells.text[[column.name for column in columns]]
     if not cells.bare:
         text = text.select(pl.all().str.strip_chars())
@@ -47,9 +50,12 @@ def typed(cells: Cells, columns: Sequence[Column], source: Source) -> pl.DataFra
     unusual = {c.name: _left_unread(quick[c.name], text[c.name]) for c in others if c.type != "boolean"}
     values = pl.DataFrame(_completed(quick[c.name], text[c.name], unusual.get(c.name), c, source) for c in columns)
     numbers = [column.name for column in columns if column.type in NUMBERS]
-    if not source.decimal_mark and any(len(unusual[name]) and shows_decimal_commas(unusual[name]) for name in numbers):
+    if not source.decimal_mark and any(len(unusual[n]) and has_decimal_comma(unusual[n]).any() for n in numbers):
+        commas = pl.any_horizontal(pl.lit(has_decimal_comma(text[name])) for name in numbers)
+        marked = values.with_columns(__commas=commas, __file=pl.lit(0) if file is None else file)
+        doubted = marked.select(pl.col("__commas").any().over("__file")).to_series()
         values = values.with_columns(
-            pl.when(~may_be_thousands(pl.lit(text[name]))).then(name).alias(name) for name in numbers
+            pl.when(~(may_be_thousands(pl.lit(text[name])) & doubted)).then(name).alias(name) for name in numbers
         )
     return values.hstack([text[column.name].alias(text_of(column.name)) for column in columns])
 

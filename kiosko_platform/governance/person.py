@@ -14,9 +14,8 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql_lineage import Ref
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.arrival import MANIFEST_SUFFIX
-from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.formats.chunks import FILE, LINE, RECORD
 from kiosko_platform.gate.formats.opening import format_of
-from kiosko_platform.gate.split import FILE
 from kiosko_platform.gate.values import read_values
 from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.warehouse.corrections import Correction, corrections

@@ -11,10 +11,10 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import NUMBERS, Column, Contract, Source
 from kiosko_platform.errors import KioskoError, UnreadableError
-from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD
+from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD
 from kiosko_platform.gate.formats.opening import format_of, read_text
 from kiosko_platform.gate.inputs import ACTION
-from kiosko_platform.gate.split import FAILED_CHECKS, FILE, REASONS
+from kiosko_platform.gate.split import FAILED_CHECKS, REASONS
 from kiosko_platform.governance.spreadsheet import inert
 from kiosko_platform.operations.quarantine import ROW_ID, quarantined
 from kiosko_platform.warehouse.access import current_account

@@ -8,10 +8,9 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError, UnreadableError
-from kiosko_platform.gate.formats.chunks import LINE, RECORD
+from kiosko_platform.gate.formats.chunks import FILE, LINE, RECORD
 from kiosko_platform.gate.formats.opening import read_text
 from kiosko_platform.gate.inputs import Delivery, Remark
-from kiosko_platform.gate.split import FILE
 from kiosko_platform.warehouse.arrivals import Arrival, arrivals, known_arrival
 from kiosko_platform.warehouse.corrections import Correction, as_frame, attached, corrections
 from kiosko_platform.warehouse.days import DayRecord, JudgedFile, judged_path

@@ -11,7 +11,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import NUMBERS, Contract
 from kiosko_platform.gate.formats.header import Header
 
-LINE, FAULT, RECORD = "_line", "_fault", "_record"
+FILE, LINE, FAULT, RECORD = "_file", "_line", "_fault", "_record"
 
 BLOCK_BYTES = 16 << 20
 MAX_RECORD_BYTES = 16 << 20
@@ -72,27 +72,28 @@ def cells_of(
 ) -> Cells:
     """Finish a chunk of a file's cells: drop empty records, and mark those that are no records of the table."""
     labels = [label for label in cells.columns if label not in (LINE, FAULT, RECORD)]
-    cells = shaped(cells, labels)
+    headings = {label: cell for label, cell in zip(header.labels, header.cells, strict=True) if label in labels}
+    if not headings or not (unnamed or _may_hold_no_record(cells[next(iter(headings))], headings, bare)):
+        return Cells(shaped(cells, names), bare)
     filled = {label: pl.col(label).is_not_null() for label in labels}
     if not bare:
         filled = {label: pl.col(label).str.strip_chars().ne("").fill_null(False) for label in labels}
-    headings = [
-        pl.col(label) == cell for label, cell in zip(header.labels, header.cells, strict=True) if label in filled
-    ]
-    if not headings:
-        return Cells(shaped(cells, names), bare)
-    # A look at one column settles nearly every chunk.
-    if unnamed or cells.select((~filled[labels[0]] | headings[0]).any()).item():
-        fault: Any = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
-            pl.lit("the record has a value beyond the last named column")
-        )
-        if len(headings) > 1:
-            fault = fault.when(pl.all_horizontal(headings)).then(pl.lit("the record repeats the header"))
-        whole = pl.when(fault.is_not_null()).then(pl.concat_str(pl.col(labels).fill_null(""), separator=","))
-        cells = cells.filter(pl.any_horizontal(pl.col(FAULT).is_not_null(), *filled.values())).with_columns(
-            pl.coalesce(FAULT, fault), pl.coalesce(RECORD, whole)
-        )
-    return Cells(shaped(cells, names), bare)
+    fault: Any = pl.when(pl.any_horizontal(False, *(filled[label] for label in unnamed))).then(
+        pl.lit("the record has a value beyond the last named column")
+    )
+    if len(headings) > 1:
+        repeats_header = pl.all_horizontal(pl.col(label) == cell for label, cell in headings.items())
+        fault = fault.when(repeats_header).then(pl.lit("the record repeats the header"))
+    whole = pl.when(fault.is_not_null()).then(pl.concat_str(pl.col(labels).fill_null(""), separator=","))
+    cells = shaped(cells, labels).filter(pl.any_horizontal(pl.col(FAULT).is_not_null(), *filled.values()))
+    return Cells(shaped(cells.with_columns(pl.coalesce(FAULT, fault), pl.coalesce(RECORD, whole)), names), bare)
+
+
+def _may_hold_no_record(column: pl.Series, headings: dict[str, str], bare: bool) -> bool:
+    """A look at one column settles nearly every chunk."""
+    if column.has_nulls() or (len(headings) > 1 and (column == headings[column.name]).any()):
+        return True
+    return not bare and bool((column.str.strip_chars() == "").any())
 
 
 def _rewriting(contract: Contract, name: str) -> tuple[str, str] | None:

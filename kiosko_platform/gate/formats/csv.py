@@ -5,7 +5,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, pairwise
 
 import polars as pl
@@ -21,6 +21,7 @@ from kiosko_platform.gate.formats.text import TextFile, too_long, utf8_required
 SEPARATORS = ",;\t|"
 _HARMLESS_START = re.compile(b'["0-9A-Za-w]')
 _LONE_RETURN = re.compile(b"\r(?!\n)")
+_grammar = lru_cache(Grammar)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def read_csv(file: TextFile, contract: Contract, tabs: bool) -> Reading:
     above = [_record_at(lines[n : n + 1], found.separator)[0] for n in range(found.first)]
     notes = preamble_notes(above, header, contract)
     width = _width(header, lines[found.end : found.end + 50], found.separator)
-    reader = _Reader(file, Grammar(found.separator, width), header, keyed=bool(contract.keys))
+    reader = _Reader(file, _grammar(found.separator, width), header, keyed=bool(contract.keys))
     offset = file.start + sum(map(len, raw[: found.end]))
     return Reading(reader.chunks(offset, found.end + 1), header.cells, header.unknown, notes)
 
@@ -73,7 +74,7 @@ def _candidates(lines: list[str], contract: Contract, tabs: bool, seen: list[_Ca
     separators, first = possible_separators(lines, tabs)
     for n in range(first, min(len(lines), SEARCHED_LINES)):
         options = []
-        for separator in separators:
+        for separator in [each for each in separators if each in lines[n] or '"' in lines[n]] or separators[:1]:
             cells, used = _record_at(lines[n : n + 20], separator)
             options.append(_Candidate(match_header(cells, contract), separator, n, n + used))
         seen.append(max(options, key=lambda option: (option.header.matches, len(option.header.cells))))
@@ -82,10 +83,13 @@ def _candidates(lines: list[str], contract: Contract, tabs: bool, seen: list[_Ca
 
 def _width(header: Header, body: list[str], separator: str) -> int:
     """Some tools end the header, or the records, with a separator. That counts only where every record agrees."""
-    rows = [row for line in body if any(row := _record_at([line], separator)[0])]
-    widths = {len(row) for row in rows}
-    named = header.named_width
-    if len(header.cells) in widths or not rows or any(any(map(str.strip, row[named:])) for row in rows):
+    rows = []
+    for row in filter(any, (_record_at([line], separator)[0] for line in body)):
+        if len(row) == len(header.cells):
+            return len(row)
+        rows.append(row)
+    widths, named = {len(row) for row in rows}, header.named_width
+    if not rows or any(any(map(str.strip, row[named:])) for row in rows):
         return len(header.cells)
     return max(named, min(widths)) if len(widths) == 1 or len(header.cells) > named else len(header.cells)
 

@@ -2,7 +2,8 @@
 
 import codecs
 import gzip
-import io
+import mmap
+import os
 import tempfile
 import threading
 import zlib
@@ -12,29 +13,42 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from kiosko_platform.errors import UnreadableError
+from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.gate.formats import chunks
 from kiosko_platform.gate.formats.chunks import MAX_RECORD_BYTES, unpack_limit
 
+_SPOOLED_IN_MEMORY = 1 << 20
 _ENCODING_FIX = "If the store exports Windows text, set source.encoding: cp1252, or utf-16 for Excel's Unicode Text."
 
 
 class TextFile:
-    """Random access to the text. A packed or re-encoded file is first spooled to a temporary file with no name."""
+    """Random access to the text. A day may have more files than a process may keep open, so few are."""
 
     def __init__(self, path: Path, encoding: str, files: ExitStack) -> None:
-        self.lock = threading.Lock()
-        self.file: IO[bytes] = files.enter_context(path.open("rb"))
+        self.path, self.lock = path, threading.Lock()
+        self.spool: IO[bytes] | None = None
+        """Where a packed or re-encoded file is unpacked to: memory, or a temporary file with no name."""
+        self.state = _state(path.stat())
+        self.size = self.state[0]
         if is_gzip(path) or not _is_utf8(encoding):
-            self.file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            self.file.writelines(_unpacked(path, encoding))
-        self.size = self.file.seek(0, io.SEEK_END)
+            self.spool = files.enter_context(tempfile.SpooledTemporaryFile(_SPOOLED_IN_MEMORY))  # noqa: SIM115
+            self.size = sum(map(self.spool.write, _unpacked(path, encoding)))
         self.start = len(codecs.BOM_UTF8) * (self.read(0, 3) == codecs.BOM_UTF8)
 
     def read(self, offset: int, size: int) -> bytes:
-        with self.lock:
-            self.file.seek(offset)
-            return self.file.read(size)
+        if self.spool:
+            with self.lock:
+                self.spool.seek(offset)
+                return self.spool.read(size)
+        with self.path.open("rb") as file:
+            if _state(os.fstat(file.fileno())) != self.state:
+                raise KioskoError(f"{self.path.name} changed while it was read. Try again once it is whole.")
+            if (size := min(size, self.size - offset)) <= 0:
+                return b""
+            # Copying from a mapping takes a quarter of the time of `read`.
+            skip = offset % mmap.ALLOCATIONGRANULARITY
+            with mmap.mmap(file.fileno(), skip + size, access=mmap.ACCESS_COPY, offset=offset - skip) as mapped:
+                return mapped[skip:]
 
     def lines_at(self, offset: int, line: int, size: int | None = None) -> bytes:
         """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
@@ -58,6 +72,10 @@ class TextFile:
                 raise too_long(line)
             size = min(size * 2, MAX_RECORD_BYTES)
         return self.read(offset, self.size - offset)
+
+
+def _state(stat: os.stat_result) -> tuple[int, int, int]:
+    return stat.st_size, stat.st_mtime_ns, stat.st_ino
 
 
 @contextmanager

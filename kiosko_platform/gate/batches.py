@@ -1,0 +1,94 @@
+"""The rows that go through the rules together: one chunk of a large file, or many small files.
+
+Each pass through the rules costs some milliseconds however few its rows, and a chain has thousands of stores.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import polars as pl
+
+from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, shaped
+from kiosko_platform.gate.inputs import ACTION, Delivery
+
+FULL_CELLS = 600_000
+
+
+class Piece(NamedTuple):
+    """A chunk of a delivery, and what the first reading found out about it."""
+
+    delivery: Delivery
+    chunk: Chunk
+    repeats: pl.DataFrame
+    whole_file: bool
+
+
+def batched(pieces: Iterable[Piece], names: list[str]) -> Iterator[list[Piece]]:
+    """In order. A file of one chunk is read here, as only that tells how much it holds."""
+    batch: list[Piece] = []
+    size = 0
+    for piece in pieces:
+        if piece.whole_file:
+            cells = piece.chunk(names)
+            batch.append(piece._replace(chunk=_giving(cells)))
+            size += max(cells.text.height * len(names), int(cells.text.estimated_size()) // 16)
+        else:
+            batch.append(piece)
+        if size >= FULL_CELLS or not piece.whole_file:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _giving(cells: Cells) -> Chunk:
+    return lambda _: cells
+
+
+def corrected(chunk: Chunk, delivery: Delivery, names: list[str]) -> tuple[Cells, int]:
+    """The chunk with its corrections applied, and how many of its records they discard."""
+    cells = chunk(names)
+    if delivery.corrections is None:
+        return cells, 0
+    own = delivery.corrections.join(cells.text.select(LINE), on=LINE, how="semi")
+    kept = shaped(own.filter(pl.col(ACTION) != "discard"), names)
+    text = pl.concat([cells.text.join(own, on=LINE, how="anti"), kept]).sort(LINE)
+    return Cells(text, cells.bare and own.is_empty()), own.height - kept.height
+
+
+class Batch:
+    """The pieces' corrected cells as one frame, which remembers the piece of each row."""
+
+    def __init__(self, pieces: Sequence[Piece], names: list[str]) -> None:
+        parts, discarded = zip(*(corrected(piece.chunk, piece.delivery, names) for piece in pieces), strict=True)
+        self.pieces, self.discarded = pieces, discarded
+        self.deliveries = [piece.delivery for piece in pieces]
+        self.heights: list[int] = [part.text.height for part in parts]
+        self.starts = list(accumulate(self.heights[:-1], initial=0))
+        self.cells = Cells(pl.concat((p.text for p in parts), rechunk=len(parts) > 1), all(p.bare for p in parts))
+        self.lines = self.by_piece(self.cells.text[LINE])
+
+    def by_piece(self, column: pl.Series) -> list[pl.Series]:
+        return [column.slice(start, height) for start, height in zip(self.starts, self.heights, strict=True)]
+
+    def of_delivery(self, fact: Callable[[Delivery], object]) -> pl.Expr:
+        """For each row, this fact about its file."""
+        if len(self.pieces) == 1:
+            return pl.lit(fact(self.deliveries[0]))
+        numbers = pl.int_range(len(self.pieces), eager=True).repeat_by(pl.Series(self.heights))
+        return pl.lit(pl.Series([fact(each) for each in self.deliveries]).gather(numbers.explode().drop_nulls()))
+
+    def marked(self, mark: Callable[[Delivery], pl.Expr | None]) -> pl.Series:
+        """The rows whose `_line` their file's expression is true for."""
+        marks = [mark(delivery) for delivery in self.deliveries]
+        if all(each is None for each in marks):
+            return _unmarked(self.cells.text.height)
+        return pl.concat(
+            _unmarked(len(lines)) if each is None else lines.to_frame().select(each).to_series()
+            for each, lines in zip(marks, self.lines, strict=True)
+        )
+
+
+def _unmarked(height: int) -> pl.Series:
+    return pl.Series([False]).new_from_index(0, height)

@@ -1,0 +1,77 @@
+import gzip
+import os
+import random
+import resource
+
+import polars as pl
+import pytest
+
+from kiosko_platform import KioskoError, run_full_gate
+from kiosko_platform.gate import batches, standalone
+from kiosko_platform.gate.formats import chunks
+from kiosko_platform_tests.gate.making import AS_OF, DIALECTS, ID, contract
+from kiosko_platform_tests.gate.test_properties import KNOWN, generated
+
+PRICED = contract(ID, {"name": "price", "type": "decimal"})
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_files_that_are_judged_together_fare_as_they_would_one_by_one(seed, tmp_path, monkeypatch):
+    terms, rows = generated(seed)
+    rng, paths = random.Random(seed), []
+    for n, dialect in enumerate(rng.choices(list(DIALECTS), k=4)):
+        paths.append(tmp_path / f"{n}-{dialect}")
+        DIALECTS[dialect](paths[-1], [list(terms.by_name), *rows[n::4]])
+    results = []
+    for cells in (0, rng.randint(1, 100), 10**6):
+        monkeypatch.setattr(batches, "FULL_CELLS", cells)
+        result = run_full_gate(paths, terms, references={"known": pl.DataFrame({"code": KNOWN})}, as_of=AS_OF)
+        results.append((result.model_dump(), result.clean.rows(), result.quarantine.rows()))
+
+    assert results[0] == results[1] == results[2]
+
+
+def test_one_stores_decimal_commas_cast_no_doubt_on_anothers_points(tmp_path):
+    (tmp_path / "berlin.csv").write_text("id;price\nA;1,25\nB;1.200\n")
+    (tmp_path / "dublin.csv").write_text("id,price\nC,1.200\n")
+    result = run_full_gate(sorted(tmp_path.iterdir()), PRICED, as_of=AS_OF)
+
+    assert result.clean.cast(pl.String).rows() == [("A", "1.25"), ("C", "1.20")]
+    assert result.quarantine["id", "_file"].rows() == [("B", "berlin.csv")]
+
+
+def test_each_file_has_its_own_arrival(tmp_path):
+    for name, arrival in (("early", "08:00"), ("late", "12:00")):
+        (tmp_path / f"{name}.csv").write_text(f"id,at\n{name},2026-08-03T10:00:00\n")
+        (tmp_path / f"{name}.csv.manifest.json").write_text(f'{{"received_at": "2026-08-03T{arrival}:00"}}')
+    result = run_full_gate(
+        sorted(tmp_path.glob("*.csv")), contract(ID, {"name": "at", "type": "timestamp"}, event_time="at")
+    )
+
+    assert (result.clean["id"].to_list(), result.quarantine["id"].to_list()) == (["late"], ["early"])
+
+
+def test_a_day_may_have_more_files_than_can_be_open_at_once(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    room = len(os.listdir("/dev/fd")) + 60
+    for n in range(room):
+        (tmp_path / f"{n}.csv").write_text(f"id,price\nA{n},1.00\n")
+        (tmp_path / f"{n}.csv.gz").write_bytes(gzip.compress(f"id,price\nB{n},1.00\n".encode()))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (room, limits[1]))
+    try:
+        assert run_full_gate(sorted(tmp_path.iterdir()), PRICED, as_of=AS_OF).accepted == 2 * room
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_a_file_that_changes_between_the_two_readings_is_not_judged(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "BLOCK_BYTES", 64)
+    path = tmp_path / "f.csv"
+    path.write_text("id,price\n" + "".join(f"A{n},1.00\n" for n in range(500)))
+
+    def grow(_):
+        with path.open("a") as file:
+            file.write("A0,1.00\n")
+
+    with pytest.raises(KioskoError, match=r"f\.csv changed while it was read"):
+        standalone.check([path], PRICED, {}, AS_OF, grow, lambda _: None)
