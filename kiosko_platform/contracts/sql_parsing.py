@@ -7,8 +7,6 @@ from sqlglot.optimizer.scope import traverse_scope
 
 from kiosko_platform.errors import KioskoError
 
-UNNAMED = "_col_"
-
 _UNTRACEABLE: dict[type[exp.Expr], str] = {
     exp.TableColumn: "a whole-row reference",
     exp.PositionalColumn: "a column picked by position",
@@ -90,7 +88,7 @@ def _plainer(node: exp.Expr) -> exp.Expr | None:
         return exp.Unnest(expressions=[series], alias=alias)
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Func):  # email.upper()
         names = list(node.this.flatten()) if isinstance(node.this, exp.Dot) else [node.this]
-        if len(names) <= 2 and all(isinstance(name, exp.Identifier) for name in names) and not is_parameter(names[0]):
+        if len(names) <= 2 and all(isinstance(name, exp.Identifier) for name in names) and not _is_parameter(names[0]):
             node.set("this", exp.column(*reversed(names)))
     if isinstance(node, exp.Lambda) and _is_json_arrow(node):
         return exp.JSONExtract(this=exp.column(node.expressions[0]), expression=node.this)
@@ -98,7 +96,7 @@ def _plainer(node: exp.Expr) -> exp.Expr | None:
         # sqlglot would name `email::text` after the column, and DuckDB doesn't.
         value = node.unnest() if isinstance(node, exp.Paren) else node
         if node.output_name and not isinstance(value, exp.Column | exp.Alias | exp.Dot | exp.Star):
-            return exp.Alias(this=node.copy(), alias=exp.to_identifier(f"{UNNAMED}{node.index}"))
+            return exp.Alias(this=node.copy(), alias=exp.to_identifier(f"_col_{node.index}"))
     return None
 
 
@@ -107,20 +105,9 @@ def _is_json_arrow(function: exp.Lambda) -> bool:
     return not function.args.get("colon") and len(function.expressions) == 1 and not function.this.find(exp.Identifier)
 
 
-def is_parameter(name: exp.Expr) -> bool:
+def _is_parameter(name: exp.Expr) -> bool:
     """Whether an enclosing `lambda x:` binds the name."""
     function = name.find_ancestor(exp.Lambda)
     while function and not (function.args.get("colon") and name.name in (p.name for p in function.expressions)):
         function = function.find_ancestor(exp.Lambda)
     return function is not None
-
-
-def with_nested_unnests(query: exp.Query) -> str | None:
-    """SQL that DuckDB refuses if an UNNEST would spread a struct over columns that sqlglot knows nothing of."""
-    probe = query.copy()
-    items = [item.unalias().unnest() for select in probe.find_all(exp.Select) for item in select.expressions]
-    unnests = [item for item in items if isinstance(item, exp.Explode | exp.Unnest)]
-    for item in unnests:
-        item.replace(nested := exp.Anonymous(this="list_extract"))
-        nested.set("expressions", [exp.Array(expressions=[item]), exp.Literal.number(1)])
-    return probe.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.IGNORE) if unnests else None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope
 
-from kiosko_platform.contracts.sql_lineage import conjuncts
 from kiosko_platform.contracts.sql_parsing import folded
 
 # The columns that name a row's tenant. Empty where the rows are everyone's, and None where tenants are mixed.
@@ -79,9 +78,12 @@ def _field(node: exp.Expr) -> _Field:
 
 
 def _equalities(condition: exp.Expr | None) -> Iterator[tuple[_Field, _Field]]:
-    for part in conjuncts(condition):
-        if isinstance(part, exp.EQ) and (left := _field(part.left)) and (right := _field(part.right)):
-            yield from ((left, right), (right, left))
+    """Those between columns that must all hold, each both ways round."""
+    if isinstance(condition, exp.And | exp.Paren | exp.Where):
+        for part in condition.iter_expressions():
+            yield from _equalities(part)
+    elif isinstance(condition, exp.EQ) and (left := _field(condition.left)) and (right := _field(condition.right)):
+        yield from ((left, right), (right, left))
 
 
 @dataclass

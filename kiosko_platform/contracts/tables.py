@@ -6,13 +6,15 @@ from functools import cached_property
 
 import duckdb
 from sqlglot import ErrorLevel, exp
+from sqlglot.optimizer.scope import Scope
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.duckdb_sql import quoted
 from kiosko_platform.contracts.model import Model
-from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Trace, trace
-from kiosko_platform.contracts.sql_parsing import folded, untraceable, with_nested_unnests
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref, Traced, trace
+from kiosko_platform.contracts.sql_parsing import folded, untraceable
+from kiosko_platform.contracts.sql_plan import Clue, Flow, plan_of
 from kiosko_platform.errors import KioskoError
 
 _TYPE_NAMES = {
@@ -38,6 +40,8 @@ class TableColumn:
     transformation: str
     origin: str
     """Names the column's type and whole ancestry. A stored column of another origin may need other protection."""
+    clues: frozenset[Clue] = frozenset()
+    """What its table's choice of rows tells about other tables' columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,12 @@ class Table:
     inputs: tuple[str, ...]
     """The tables that a model reads, or that a contract refers to."""
     timezone: str
-    trace: Trace | None = None
+    query: Scope | None = None
+    """A model's, with every name qualified."""
+    filters: frozenset[Ref] = frozenset()
+    """The columns that decide which rows a model has: those in filters, joins, groups and orderings."""
+    rows_origin: str = ""
+    """Names how the rows were chosen, in the model and in those that it reads."""
 
     @property
     def daily(self) -> bool:
@@ -58,6 +67,10 @@ class Table:
     @property
     def contract(self) -> Contract | None:
         return self.declared if isinstance(self.declared, Contract) else None
+
+    @property
+    def clues(self) -> frozenset[Clue]:
+        return next(iter(self.columns.values())).clues
 
     @cached_property
     def origins(self) -> dict[str, str]:
@@ -104,20 +117,24 @@ def dataset_table(contract: Contract, path: str) -> Table:
 def model_table(
     name: str, path: str, model: Model, query: exp.Query, inputs: Mapping[str, Table], binder: duckdb.DuckDBPyConnection
 ) -> Table:
-    """Type the model with DuckDB, trace it with sqlglot, and refuse it unless the two agree."""
+    """Trace the model with sqlglot, type and plan it with DuckDB, and refuse it unless the two agree."""
     if model.daily and not any(table.daily for table in inputs.values()):
         raise KioskoError("daily is true, but the query reads no daily table. Remove daily.")
     for table in inputs.values():
-        binder.execute(f"create view if not exists {quoted(table.name)} as {no_rows(table.columns.values())}")
-    result = _bound(model.query, query, binder)
+        binder.execute(f"create table if not exists {quoted(table.name)} as {no_rows(table.columns.values())}")
+    result = _bound(model.query, binder)
     traced = trace(query, {table.name: list(table.columns) for table in inputs.values()})
     by_name = {column.name: column for column in traced.columns}
     if sorted(map(folded, result.columns)) != sorted(by_name):
         raise KioskoError("a computed column has no name of its own. Name each one with AS.")
     descriptions = {column.name: column.description for column in model.columns}
-    columns, rows = {}, _choice_of_rows(query)
-    for column, sql_type in zip(result.columns, map(str, result.types), strict=True):
-        found = by_name[folded(column)]
+    plan, columns = plan_of(model.query, binder), {}
+    if strangers := {ref.table for ref in plan.rows.sources} - inputs.keys():
+        raise untraceable(f"this use of {min(strangers)}", "Give each CTE and alias a name of its own")
+    rows = _rows_origin(query, plan.rows, inputs)
+    clues = plan.rows.clues | {clue._replace(via=table.name) for table in inputs.values() for clue in table.clues}
+    for column, sql_type, flow in zip(result.columns, map(str, result.types), plan.columns, strict=True):
+        _refuse_misreading(column, found := by_name[folded(column)], flow)
         is_json, sql_type = sql_type == "JSON", _STORED_AS.get(_family(sql_type), sql_type)
         sources = tuple(sorted(found.sources))
         parents = [inputs[ref.table].columns[ref.column] for ref in sources if ref.column != WHOLE_TABLE]
@@ -131,32 +148,42 @@ def model_table(
             found.copied,
             found.sql,
             origin=digest(found.sql, sql_type, rows, [parent.origin for parent in parents]),
+            clues=clues,
         )
     zones = {table.timezone for table in inputs.values() if table.daily}
-    return Table(name, path, model, columns, tuple(inputs), zones.pop() if len(zones) == 1 else "UTC", traced)
+    zone = zones.pop() if len(zones) == 1 else "UTC"
+    return Table(name, path, model, columns, tuple(inputs), zone, traced.root, plan.rows.sources, rows)
 
 
-def _bound(sql: str, query: exp.Query, binder: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+def _refuse_misreading(name: str, traced: Traced, flow: Flow) -> None:
+    """sqlglot resolves some names otherwise than DuckDB, and takes some columns for keywords."""
+    fix = "Write its columns as TABLE.COLUMN, give each CTE and alias a name of its own, and spell out each *"
+    if missed := {clue.about for clue in flow.clues} - traced.sources:
+        raise untraceable(f"{name}, which reads {min(missed)}", fix)
+    if traced.copied and not (flow.whole and flow.sources):
+        raise untraceable(name, fix)
+
+
+def _bound(sql: str, binder: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
     try:
         if [statement.type for statement in binder.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
             raise KioskoError("the query must be a single SELECT.")
-        result = binder.sql(sql)
+        return binder.sql(sql)
     except duckdb.Error as error:
         raise KioskoError(" ".join(str(error).split("\n\nLINE")[0].split())) from None
-    try:
-        if probe := with_nested_unnests(query):
-            binder.sql(probe)
-    except duckdb.Error:
-        raise untraceable("this UNNEST", "Unnest only lists, and read a struct's fields as s.field") from None
-    return result
 
 
-def _choice_of_rows(query: exp.Query) -> str:
-    """All but the select list. Rows that were chosen otherwise may mix tenants, though today's query doesn't."""
+def _rows_origin(query: exp.Query, rows: Flow, inputs: Mapping[str, Table]) -> str:
+    """Stored rows that were chosen otherwise may mix tenants or tell a secret, though today's query doesn't."""
     rest = query.copy()
     if isinstance(rest, exp.Select):
         rest.set("expressions", [])
-    return digest(rest.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE))
+    return digest(
+        rest.sql("duckdb", comments=False, unsupported_level=ErrorLevel.IGNORE),
+        [inputs[ref.table].origins[ref.column] for ref in sorted(rows.sources)],
+        sorted(map(str, rows.clues)),
+        [table.rows_origin for table in inputs.values()],
+    )
 
 
 def _family(sql_type: str) -> str:

@@ -87,7 +87,7 @@ def _listed(store: Store, spec: dg.AssetSpec) -> Listed | None:
             column.tags.get("classification"),
             column.tags.get("pii", "false").lower() != "false",
         )
-    filters = sorted(table.trace.filters) if table and table.trace else []
+    filters = sorted(table.filters) if table else []
     filters += [Ref(view.table.name, column) for column in view.rows] if view else []
     owner = _value(spec, OWNER) or next(iter(spec.owners), None)
     return Listed(name, kind, owner, table.declared.description if table else spec.description, columns, tuple(filters))

@@ -114,6 +114,7 @@ def _published_spec(table: Table, kind: Kind, deps: Iterable[str], clearance: Cl
         "pending approval": pending,
         "not served": clearance.closed,
         "undecided": ", ".join(clearance.undecided),
+        "as guarded as what chooses its rows": ", ".join(map(str, clearance.chosen_by)),
     }
     notes = [f"{label.capitalize()}: {trouble}." for label, trouble in troubles.items() if trouble]
     about = " ".join(filter(None, [table.declared.description, *notes])) or None

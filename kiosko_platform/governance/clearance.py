@@ -11,6 +11,7 @@ from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.file_pattern import matches
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.project import Project
+from kiosko_platform.contracts.sql_lineage import Ref
 from kiosko_platform.contracts.sql_parsing import folded
 from kiosko_platform.contracts.sql_scope import SHARED, Tenancy, tenancy
 from kiosko_platform.contracts.tables import Table
@@ -18,6 +19,7 @@ from kiosko_platform.governance.ledger import Ledger, PolicyState, TableState, r
 from kiosko_platform.governance.shields import (
     Shield,
     declared_shield,
+    given_away,
     inherited_shield,
     model_shields,
     raised,
@@ -39,6 +41,8 @@ class Clearance:
     """Why it is served to nobody."""
     stage: Stage | None = None
     to_review: list[str] = field(default_factory=list)
+    chosen_by: list[Ref] = field(default_factory=list)
+    """The guarded columns that a model's choice of rows tells about. All its columns inherit from them."""
 
     @property
     def undecided(self) -> list[str]:
@@ -71,14 +75,12 @@ def clearances(store: Store) -> Clearances:
 def _clearances(project: Project, ledger: Ledger) -> Clearances:
     policy = policy_in_force(project, ledger)
     tables: dict[str, Clearance] = {}
-    shields: dict[str, dict[str, Shield]] = {}
     for name, table in project.tables.items():
         state = ledger_state(table, ledger)
         if isinstance(table.declared, Contract):
             tables[name] = _source(project, table.declared, state, policy)
         else:
-            tables[name] = _model(table, table.declared, state, tables, shields)
-        shields[name] = tables[name].shields
+            tables[name] = _model(table, table.declared, state, tables)
     return Clearances(tables, policy, _policy_changes(policy, declared_policy(project)))
 
 
@@ -203,21 +205,19 @@ def _stage(contract: Contract, state: TableState, policy: PolicyState, left: lis
     return stage, "waits for approval" if waits else None
 
 
-def _model(
-    table: Table, model: Model, state: TableState, known: dict[str, Clearance], inherited: dict[str, dict[str, Shield]]
-) -> Clearance:
+def _model(table: Table, model: Model, state: TableState, known: dict[str, Clearance]) -> Clearance:
     declared = {column.name: column for column in model.columns}
+    inputs = {name: known[name] for name in table.inputs}
+    above = {name: clearance.shields for name, clearance in known.items()}
     shields, pending = {}, {}
     for name, column in table.columns.items():
-        shields[name], wanted = model_shields(
-            table, name, declared.get(name), inherited_shield(column, inherited), state
-        )
+        shields[name], wanted = model_shields(table, name, declared.get(name), inherited_shield(column, above), state)
         if shields[name] != wanted:
             pending[name] = f"{shields[name]} -> {wanted}"
-    assert table.trace
+    assert table.query
     rows: dict[Dimension, Tenancy] = {}
     for dimension in get_args(Dimension):
-        found = tenancy(table.trace.root, {folded(name): known[name].tenancy[dimension] for name in table.inputs})
+        found = tenancy(table.query, {folded(name): source.tenancy[dimension] for name, source in inputs.items()})
         rows[dimension] = found and frozenset(name for name in table.columns if folded(name) in found)
-    closed = next((known[name].closed for name in table.inputs if known[name].closed), None)
-    return Clearance(shields, pending, rows, closed)
+    closed = next((source.closed for source in inputs.values() if source.closed), None)
+    return Clearance(shields, pending, rows, closed, chosen_by=sorted(given_away(table.clues, above)))

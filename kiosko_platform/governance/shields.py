@@ -8,7 +8,8 @@ from kiosko_platform.contracts.contract import Column
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.contracts.model import ModelColumn
 from kiosko_platform.contracts.protection import Keep, Protection
-from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
+from kiosko_platform.contracts.sql_plan import Clue
 from kiosko_platform.contracts.tables import Table, TableColumn
 from kiosko_platform.governance.ledger import TableState
 
@@ -31,8 +32,18 @@ class Shield:
         """Its values are kept out of details, alerts and listings."""
         return not self.protection or bool(self.paths) or not _ORDINARY.covers(self.protection)
 
+    def covers(self, other: "Shield") -> bool:
+        """Whether it hides at least as much."""
+        if not self.protection or self == other:
+            return True
+        return bool(other.protection and not (self.paths or other.paths) and self.protection.covers(other.protection))
+
     def __str__(self) -> str:
         return "; ".join(f"{path}: {p}" for path, p in self.paths.items()) or str(self.protection or "undecided")
+
+
+Shields = Mapping[str, Mapping[str, Shield]]
+"""By table and column."""
 
 
 def strictest(protections: Iterable[Protection | None]) -> Protection | None:
@@ -107,7 +118,11 @@ def to_hold(column: Column | ModelColumn, state: TableState) -> dict[str, Protec
     return {key + part: held for key in sorted(column.header_keys) for part, held in parts.items() if held}
 
 
-def inherited_shield(column: TableColumn, shields: Mapping[str, Mapping[str, Shield]]) -> Shield:
+def inherited_shield(column: TableColumn, shields: Shields) -> Shield:
+    return reduce(_at_least, given_away(column.clues, shields).values(), _shield_of_values(column, shields))
+
+
+def _shield_of_values(column: TableColumn, shields: Shields) -> Shield:
     parents = [shields[ref.table][ref.column] for ref in column.sources if ref.column != WHOLE_TABLE]
     if column.copied and parents and all(parent == parents[0] for parent in parents):
         return parents[0]
@@ -120,6 +135,29 @@ def inherited_shield(column: TableColumn, shields: Mapping[str, Mapping[str, Shi
         custom = any(not isinstance(mask, Keep) and mask != "token" for mask in masks)
         protection = Protection(classification=protection.classification, mask="redact" if custom else "token")
     return Shield(protection)
+
+
+def given_away(clues: Iterable[Clue], shields: Shields) -> dict[Ref, Shield]:
+    """The guarded columns that a choice of rows tells about, each with the shield that the rows then need."""
+    found = {}
+    for about, equal_to, via in clues:
+        shield = shields[about.table][about.column]
+        if not shield.guarded or (equal_to and shields[equal_to.table][equal_to.column].covers(shield)):
+            continue
+        protection = None if shield.paths else shield.protection
+        # A token would still say which row it is, as the same token is served in other tables.
+        floor = Shield(protection and protection.model_copy(update={"mask": protection.mask and "redact"}))
+        # Even a count of another model's rows tells, until an approver opens one of its columns.
+        if not via or all(_at_least(each, floor) == each for each in shields[via].values()):
+            found[about] = floor
+    return found
+
+
+def _at_least(shield: Shield, floor: Shield) -> Shield:
+    if not (shield.protection and floor.protection):
+        return Shield(None)
+    paths = {path: protection.raised_to(floor.protection) for path, protection in shield.paths.items()}
+    return Shield(shield.protection.raised_to(floor.protection), paths)
 
 
 def lowering_seal(table: Table, name: str, inherited: Shield) -> str:

@@ -131,6 +131,20 @@ select id, x from (select id, unnest([email, doc]) as x, 1 from people), range(2
 select n from range(200) r(n) join people on age = n
 select n from (select unnest(range(200)) as n) where n in (select age from people)
 select id as "select", email as "from" from people
+with p as (select city as email from shops) select (select p.email) as x from people p
+select x, n from people, unnest(string_split(email, '@')) with ordinality t(x, n)
+select count(*) as n from (select unnest(range(age)) from people)
+select count(*) as n from (select regexp_split_to_table(email, ' ') as part from people)
+select id from (select id, email from people union all select id, doc from people order by email limit 1)
+select id from (select email, id from people order by all offset 3)
+select * from ((select city from shops) limit (select min(age) // 18 from people))
+select sale, n from sales s, lateral (select row_number() over (order by age) as n from people p where p.id = s.id)
+select sale, (select count(*) from refunds r where r.store = s.store and r.paid < s.amount) as n from sales s
+select sale from sales s where (sale, store) not in (select sale, store from refunds)
+select s.sale, paid from sales s left join refunds r on r.store = s.store and r.paid + s.amount > 20
+select store, grouping(store) as g, median(amount) as m from sales group by grouping sets ((store), ())
+select date_trunc('week', to_timestamp(age)) as a, strftime(to_timestamp(age) at time zone 'UTC', '%S') as b from people
+select list_transform([1], lambda x: list_transform([2], lambda y: email || x || y)) as l from people
 """.strip().splitlines()
 
 UNTRACEABLE = """
@@ -154,6 +168,12 @@ select u from (select unnest({'u': email}), 1 as u from people)
 select y from (select unnest({'a': 1, 'b': email}) as z, 2 as w from people) t(x, y)
 select "upper(email)" as x from (select upper(email), 1 as "upper(email)" from people)
 with recursive r as (select 1 as n union all select n + 1 from r where n < 3) select * from r
+select y from (select unlist({'a': 1, 'b': email}) as z, 2 as w from people) t(x, y)
+select current_user as x from (select email as current_user from people)
+select date_trunc(unit, date '2026-03-04') as x from (select if(age > 40, 'year', 'month') as unit from people)
+select b from (select * from shops union all by name select email as city, doc as store from people) t(a, b)
+select store from (select email as store from people) a, shops b join refunds c using (store)
+with p as (select city as email from shops) select x from people p, lateral (select p.email as x)
 pivot people on email using count(*)
 select * from (unpivot people on email, doc)
 select * from (summarize people)
@@ -360,9 +380,11 @@ def assert_traced_truly(table, sql, worlds):
         for name, after in values_of(world, sql).items():
             if ref in table.columns[name].sources:
                 continue
-            if ref not in table.trace.filters:
+            if ref not in table.filters:
                 assert after == before[name], f"{name} depends on {ref}"
-            for value in after:  # A filter picks rows, and its own values still show nowhere.
+            if ref in (clue.about for clue in table.clues):
+                continue
+            for value in after:  # What passes on no protection shows its own values nowhere.
                 assert value not in map(repr, changed(*ref)[ref.table][ref.column]), f"{name} shows {ref}"
 
 
@@ -378,7 +400,7 @@ def test_odd_sql_is_traced_truly_or_refused(sql, load, worlds):
     except KioskoError:
         return
     assert_traced_truly(table, sql, worlds)
-    tenancy(table.trace.root, TENANTS)
+    tenancy(table.query, TENANTS)
 
 
 @pytest.mark.parametrize("sql", UNTRACEABLE)
@@ -404,7 +426,7 @@ def test_a_column_has_no_more_sources_than_it_needs(load):
 @pytest.mark.parametrize("sql", SCOPED)
 def test_a_tenants_rows_do_not_change_with_another_tenants_input(sql, load, worlds, other_tenants):
     table = load(sql)
-    names = tenancy(table.trace.root, TENANTS)
+    names = tenancy(table.query, TENANTS)
     assert names
 
     def own_rows(connection, name):
@@ -423,13 +445,13 @@ def test_a_figure_across_tenants_is_no_tenants_own(sql, load):
         table = load(sql)
     except KioskoError:
         return
-    assert tenancy(table.trace.root, TENANTS) is None
+    assert tenancy(table.query, TENANTS) is None
 
 
 @pytest.mark.parametrize("sql", ORDINARY)
 def test_a_query_is_shared_just_when_all_its_tables_are(sql, load):
     table = load(sql)
-    assert (tenancy(table.trace.root, TENANTS) == SHARED) == all(TENANTS[name] == SHARED for name in table.inputs)
+    assert (tenancy(table.query, TENANTS) == SHARED) == all(TENANTS[name] == SHARED for name in table.inputs)
 
 
 def test_a_stored_result_no_longer_fits_once_its_rows_are_chosen_otherwise(load):
