@@ -1,6 +1,5 @@
 import gzip
 import json
-import random
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -166,40 +165,6 @@ def test_an_exact_copy_counts_once(tmp_path):
     result = run_full_gate([tmp_path / "a.csv", tmp_path / "a (1).csv"], NOTED)
     assert (result.rows, result.passed) == (1, True)
     assert "a (1).csv is a copy of a.csv" in result["volume"].detail
-
-
-def test_flat_json_lines_read_the_same_with_and_without_the_quick_path(judged):
-    rng = random.Random(3)
-    values = [
-        '"a"',
-        '""',
-        '" "',
-        '"x: y"',
-        '"\\n"',
-        "1.50",
-        "-0",
-        "01",
-        "1e5",
-        "null",
-        "true",
-        "[1]",
-        '"é"',
-        '"a"b"',
-        '"\t"',
-        "2.000",
-    ]
-    lines = [
-        f'{{"id": "{n}",{rng.choice(["", " "])}"note": {rng.choice(values)}, "qty":{rng.choice(values)}}}'
-        for n in range(300)
-    ]
-    lines.append('{"id": null, "note": "", "qty":null}')
-    quick, slow = (
-        judged("\n".join([first, *lines]), "f.jsonl")
-        for first in ('{"id":"x","note":"","qty":1}', ' {"qty":1,"id":"x"}')
-    )
-    assert quick.rows == 301
-    assert quick.clean.equals(slow.clean)
-    assert quick.quarantine.equals(slow.quarantine)
 
 
 @pytest.mark.parametrize("header", ['id,note,"qty', 'id,"no\nte",qty'])

@@ -1,7 +1,7 @@
 """JSON Lines: one object to a line. Numbers keep their digits, as they never pass through a float."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,10 +22,12 @@ from kiosko_platform.gate.formats.chunks import (
     text_schema,
 )
 from kiosko_platform.gate.formats.header import accept_header, match_header
+from kiosko_platform.gate.formats.json_shapes import Shape, levels_of
 from kiosko_platform.gate.formats.text import TextFile
 
-_MOST_FLAT_KEYS = 300
-# In a flat object: a value other than null and the empty text, without which the record is empty.
+_MOST_SHAPES = 16
+_FEW_LINES = 200
+# A value other than null and the empty text, without which the record is empty.
 _SOME_VALUE = r'" *: *(?:"[^"]|[^"n ])'
 
 
@@ -57,17 +59,6 @@ def _numbered(block: bytes, line: int) -> pl.DataFrame:
     return lines.to_frame().with_row_index(LINE, line)
 
 
-def _flat_object(keys: Sequence[str], captured: Collection[int]) -> str:
-    """A regular expression for an object with these keys, and with no escape or nesting in its values."""
-    text, word = r'[^"\\\x00-\x1f]*', r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false"
-    pairs = [
-        f"{pl.escape_regex(json.dumps(key, ensure_ascii=False))} *: *"
-        + (f'(?:"(?<text{n}>{text})"|(?<word{n}>{word})|null)' if n in captured else f'(?:"{text}"|{word}|null)')
-        for n, key in enumerate(keys)
-    ]
-    return r"^\{ *" + " *, *".join(pairs) + r" *\}$"
-
-
 def read_json_lines(file: TextFile, contract: Contract) -> Reading:
     reading = Reading(iter(()), [], [])
     reading.chunks = _Reader(contract, reading).chunks(file)
@@ -80,18 +71,15 @@ class _Reader:
     def __init__(self, contract: Contract, reading: Reading) -> None:
         self.contract, self.reading = contract, reading
         self.names = list(contract.by_name)
-        self.shapes: dict[tuple[str, ...], list[int] | None] = {}
+        self.placings: dict[tuple[str, ...], list[int] | None] = {}
         self.keys: dict[str, None] = {}
 
     def chunks(self, file: TextFile) -> Iterator[Chunk]:
         offset, line = file.start, 1
         while offset < file.size:
             lines = _numbered(block := file.lines_at(offset, line), line)
-            keys = self.usual_keys(lines[RECORD])
-            others = lines.filter(~pl.col(RECORD).str.contains(_flat_object(keys, ()))) if keys else lines
-            rows = [row for n, text in others.iter_rows() if (row := self.row(text, n))]
-            odd = pl.DataFrame(rows, schema=text_schema(self.names), orient="row")
-            yield partial(self.read, file, (offset, len(block), line), keys, others[LINE], odd)
+            shapes, odd = self.sort_out(lines)
+            yield partial(self.read, file, (offset, len(block), line), shapes, odd)
             offset, line = offset + len(block), line + lines.height
         if not self.keys:
             raise UnreadableError("is empty, or has no line that is a JSON object. Write one object to a line.")
@@ -103,41 +91,55 @@ class _Reader:
             accept_header([header], self.contract)
         self.reading.header, self.reading.unknown = header.cells, header.unknown
 
-    def usual_keys(self, lines: pl.Series) -> tuple[str, ...]:
-        """The keys of the block's first record. Flat records with just those, in that order, need no Python."""
+    def sort_out(self, lines: pl.DataFrame) -> tuple[dict[Shape, pl.Series], pl.DataFrame]:
+        """Which lines have each of a few shapes, and the cells of the others. Keys are met in the file's order."""
+        shapes, rows, left = {}, [], lines
+        for _ in range(_MOST_SHAPES):
+            if left.height < _FEW_LINES:
+                break
+            line, text = left.row(0)
+            if (shape := self.shape_of(text)) and (fits := shape.fits(left[RECORD]))[0]:
+                shapes[shape], left = lines[LINE].is_in(left[LINE].filter(fits).implode()), left.filter(~fits)
+            else:
+                rows.append(self.row(text, line))
+                left = left.slice(1)
+        rows += [self.row(text, line) for line, text in left.iter_rows()]
+        return shapes, pl.DataFrame(list(filter(None, rows)), schema=text_schema(self.names), orient="row")
+
+    def shape_of(self, text: str) -> Shape | None:
         with suppress(ValueError, RecursionError):
-            if isinstance(pairs := decode(lines[0]), JsonObject) and len(pairs) <= _MOST_FLAT_KEYS:
-                keys = tuple(key for key, _ in pairs)
-                return keys if self.places(keys) is not None else ()
-        return ()
+            if isinstance(pairs := decode(text), JsonObject):
+                shape = Shape(tuple(key for key, _ in pairs), tuple(levels_of(value) for _, value in pairs))
+                return shape if self.places(shape.keys) is not None and shape.is_small else None
+        return None
 
     def read(
         self,
         file: TextFile,
         at: tuple[int, int, int],
-        keys: tuple[str, ...],
-        others: pl.Series,
+        shapes: dict[Shape, pl.Series],
         odd: pl.DataFrame,
         names: Sequence[str],
     ) -> Cells:
         offset, size, line = at
-        cells = shaped(odd, names)
-        if not (lines := _numbered(file.read(offset, size), line).filter(~pl.col(LINE).is_in(others.implode()))).height:
-            return Cells(cells)
-        places = {
-            name: n for name, n in zip(self.names, self.places(keys) or (), strict=True) if n >= 0 and name in names
-        }
-        flat = lines.filter(pl.col(RECORD).str.contains(_SOME_VALUE)) if len(names) == len(self.names) else lines
+        parts = [shaped(odd, names)]
+        if shapes:
+            lines = _numbered(file.read(offset, size), line)
+            parts += [self.cells(shape, lines.filter(fits), names) for shape, fits in shapes.items()]
+        return Cells(pl.concat(parts).sort(LINE))
+
+    def cells(self, shape: Shape, lines: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+        known = zip(self.names, self.places(shape.keys) or (), strict=True)
+        places = {name: n for name, n in known if n >= 0 and name in names}
+        if len(names) == len(self.names):
+            lines = lines.filter(pl.col(RECORD).str.contains(_SOME_VALUE))
         if places:
-            flat = flat.select(
-                LINE, pl.col(RECORD).str.extract_groups(_flat_object(keys, places.values())).struct.unnest()
-            )
+            lines = lines.hstack(shape.values(lines[RECORD], places.values()))
         values = [
             pl.coalesce(f"text{n}", number_text(pl.col(f"word{n}"), self.contract, name)).alias(name)
             for name, n in places.items()
         ]
-        flat = shaped(flat.select(*values, LINE), names)
-        return Cells(flat.merge_sorted(cells, LINE) if cells.height else flat)
+        return shaped(lines.select(*values, LINE), names)
 
     def row(self, text: str, line: int) -> list[Any] | None:
         fault = "the record is not a JSON object"
@@ -160,13 +162,13 @@ class _Reader:
 
     def places(self, keys: tuple[str, ...]) -> list[int] | None:
         """Where each of the contract's columns is among these keys, or None if one is twice or none at all."""
-        if keys not in self.shapes:
+        if keys not in self.placings:
             self.keys |= dict.fromkeys(key.encode().decode() for key in keys)
             match_header(list(self.keys), self.contract)
             found = match_header(keys, self.contract).names
             twice = not any(found) or any(name and found.count(name) > 1 for name in found)
-            self.shapes[keys] = None if twice else [found.index(name) if name in found else -1 for name in self.names]
-        return self.shapes[keys]
+            self.placings[keys] = None if twice else [found.index(name) if name in found else -1 for name in self.names]
+        return self.placings[keys]
 
     def cell(self, value: Any, name: str) -> str | None:
         if isinstance(value, _Number):
