@@ -19,7 +19,7 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import NAME
 from kiosko_platform.contracts.file_pattern import matches
 from kiosko_platform.contracts.loading import parse_contract
-from kiosko_platform.contracts.protection import Protection, Sensitivity
+from kiosko_platform.contracts.protection import CLASSES, Protection, Sensitivity
 from kiosko_platform.contracts.yaml_file import read_yaml
 from kiosko_platform.errors import ContractError, DeniedError, KioskoError
 from kiosko_platform.governance.clearance import left_to_review, plain_table_name
@@ -156,7 +156,9 @@ def _decided(store: Store, contract: Contract, decisions: Mapping[str, str]) -> 
 
 def _keys_for(decision: str, before: Sensitivity) -> dict[str, Any]:
     """A class below confidential says "not personal", and a higher one leaves that as it is. None removes a key."""
-    said = sensitivity_named(decision)
+    if (word := decision.strip().lower()) not in (known := (*CLASSES, "pii")):
+        raise KioskoError(f'There is no class "{decision}". {suggest(word, known)}')
+    said = sensitivity_named(word)
     if said.pii:
         return {"pii": True, "classification": "restricted" if before.classification == "restricted" else None}
     if said.classification in ("public", "internal"):

@@ -11,6 +11,7 @@ from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.file_pattern import day_of, matches
 from kiosko_platform.gate.arrival import MANIFEST_SUFFIX
 from kiosko_platform.warehouse.disk import signature
+from kiosko_platform.warehouse.duckdb_source import outside_rows
 from kiosko_platform.warehouse.store import Store
 
 Files = dict[str, Path]
@@ -82,7 +83,9 @@ def files_of(store: Store, contract: Contract, day: date | None) -> Files:
 def state_of(store: Store, contract: Contract, path: Path) -> str:
     """Changes when the delivery does. A database holds much else, so its signature stands in for its content."""
     if contract.source.duckdb:
-        return digest([signature(part) for part in (path, Path(f"{path}.wal")) if part.exists()])
+        parts = (path, Path(f"{path}.wal"), Path(f"{path.resolve()}.wal"))
+        state = digest([signature(part) for part in parts if part.exists()])
+        return digest(state, outside_rows(path, str(contract.source.table), state))
     try:
         return store.disk.checksum(path) or "gone"
     except PermissionError:

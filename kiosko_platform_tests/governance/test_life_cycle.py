@@ -171,6 +171,27 @@ def test_a_table_that_grows_is_no_incident(warehouse):
     assert not events(warehouse, "table_replaced")
 
 
+def test_a_table_that_is_remade_with_other_rows_is_read_again(warehouse):
+    alter(warehouse, "create or replace table people as select id + 6 as id, store, colour from people")
+    warehouse.settle()
+    assert seen(warehouse, column="id") == [7, 8]
+
+
+@pytest.mark.parametrize("more", ["", ", now() as loaded"])
+def test_a_view_of_another_file_is_read_again_when_that_file_changes(more, warehouse):
+    (file := warehouse.root / "people.csv").write_text("id,store,colour\n5,A,red\n")
+    alter(warehouse, f"drop table people; create view people as select * {more} from '{file}'")
+    warehouse.settle()
+    file.write_text("id,store,colour\n6,A,red\n")
+    warehouse.settle()
+    assert seen(warehouse, column="id") == [6]
+
+
+def test_a_mistyped_class_is_answered_with_the_nearest(warehouse):
+    output = warehouse.kiosko("source", "review", "people", "--set", "colour=interal", status=2).output
+    assert 'Did you mean "internal"?' in output
+
+
 def test_a_missing_table_and_its_replacement_are_recorded_and_alerted(warehouse):
     alter(warehouse, "drop table people")
     warehouse.settle()
