@@ -36,8 +36,6 @@ def draft_contract(
     for path in files:
         with naming(path):
             headings.append(heading_of(path, given))
-    if len(sheets := {heading.sheet for heading in headings}) == 1 and (sheet := sheets.pop()):
-        origin.set("sheet", sheet, "The fullest of the workbook's sheets.")
     declared, stored = _columns(headings)
     contract = _text_contract(top, origin, declared)
     parts = [n for n in contract.by_name if any(word.search(n) for word in (words.ID, words.LINE, words.DAY))]
@@ -70,8 +68,8 @@ def _text_contract(top: Proposal, origin: Proposal, columns: Sequence[Mapping[st
 
 def _columns(headings: Sequence[Heading]) -> tuple[list[dict[str, Any]], dict[str, pl.DataType | None]]:
     """A column for each header that any file has, and its stored type."""
-    cells = {header_key(cell): (cell, dtype) for heading in headings for cell, dtype in heading.cells.items()}
-    files = Counter(key for heading in headings for key in set(map(header_key, heading.cells)))
+    cells = {header_key(cell): (cell, dtype) for heading in headings for cell, dtype in heading.items()}
+    files = Counter(key for heading in headings for key in set(map(header_key, heading)))
     if 2 * sum(count == len(headings) for count in files.values()) < len(files):
         raise KioskoError("These files share few of their columns. Draft each kind of file with a --name of its own.")
     columns: list[dict[str, Any]] = []

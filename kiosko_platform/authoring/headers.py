@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -25,36 +25,37 @@ Rows = Sequence[Sequence[str | None]]
 _VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+($€£]?\d[-+\d.,:/() TZ]*|.*\w@\w.*\.\w.*")
 
 
-@dataclass(frozen=True)
-class Heading:
-    cells: dict[str, pl.DataType | None]
-    """Each name, with its type where the file stores one."""
-    sheet: str | None = None
-    """The sheet that was chosen, where there was a choice."""
+Heading = dict[str, pl.DataType | None]
+"""Each name, with its type where the file stores one."""
 
 
 def heading_of(path: Path, source: Source) -> Heading:
     kind = format_of(path)
     if kind == "parquet":
         with whole_parquet_required():
-            return Heading(dict(scan_parquet(path).collect_schema()))
+            return dict(scan_parquet(path).collect_schema())
     if kind == "excel":
-        from kiosko_platform.gate.formats.excel import read_sheets  # openpyxl is slow to import.
-
-        sheets = read_sheets(path, source.sheet)
-        name = max(sheets, key=lambda name: sum(map(_filled, sheets[name])))
-        return Heading(_header_in(sheets[name][: 2 * SEARCHED_LINES]), name if len(sheets) > 1 else None)
+        return _header_in(_fullest_sheet(path, source.sheet))
     with ExitStack() as files:
         file = TextFile(path, source.encoding, files)
         block = file.lines_at(file.start, 1, None if kind == "json_lines" else 1 << 18)
     lines = [line.decode() for line in block.splitlines(keepends=True)]
     if kind == "json_lines":
-        return Heading(_keys_in(lines))
+        return _keys_in(lines)
     if b"\0" in block[:200]:
         raise UnreadableError("is not UTF-8 text. Save it as CSV or .xlsx, or give its encoding, such as utf-16-le.")
     separators, first = possible_separators(lines, tabs=kind == "tsv")
     readings = [_rows(lines[first : 2 * SEARCHED_LINES], separator) for separator in separators]
-    return Heading(_header_in(max(readings, key=_regularity)))
+    return _header_in(max(readings, key=_regularity))
+
+
+def _fullest_sheet(path: Path, only: str | None) -> Rows:
+    """Its first rows. The draft needn't name it, as the gate finds a sheet by its columns."""
+    from kiosko_platform.gate.formats.workbook import open_workbook  # openpyxl is slow to import.
+
+    with open_workbook(path) as book:
+        sheets = [[row for _, row in islice(book.rows(title), 2 * SEARCHED_LINES)] for title in book.titles(only)]
+    return max(sheets, key=lambda rows: sum(map(_filled, rows)), default=[])
 
 
 def _rows(lines: Sequence[str], separator: str) -> Rows:
@@ -74,7 +75,7 @@ def _filled(row: Sequence[str | None]) -> int:
     return sum(bool(cell and cell.strip()) for cell in row)
 
 
-def _header_in(rows: Rows) -> dict[str, pl.DataType | None]:
+def _header_in(rows: Rows) -> Heading:
     """The first row that is as full as a usual record. Titles above it have fewer cells."""
     fills = Counter(filter(None, map(_filled, rows)))
     if not fills:
@@ -85,7 +86,7 @@ def _header_in(rows: Rows) -> dict[str, pl.DataType | None]:
     return _names([cell.strip() for cell in row if cell and cell.strip()])
 
 
-def _keys_in(lines: Sequence[str]) -> dict[str, pl.DataType | None]:
+def _keys_in(lines: Sequence[str]) -> Heading:
     keys: dict[str, object] = {}
     for line in lines:
         with suppress(ValueError, RecursionError):
@@ -96,7 +97,7 @@ def _keys_in(lines: Sequence[str]) -> dict[str, pl.DataType | None]:
     return _names([key for key in keys if key.strip()])
 
 
-def _names(cells: Sequence[str]) -> dict[str, pl.DataType | None]:
+def _names(cells: Sequence[str]) -> Heading:
     """Taking a record for the header would copy its values into the contract."""
     if any(_VALUE.fullmatch(cell) for cell in cells):
         raise UnreadableError("has values where its header should be. Add a first line that names the columns.")

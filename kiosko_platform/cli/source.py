@@ -40,7 +40,7 @@ def source() -> None:
 @click.option("--duckdb", "database", type=_FILE, help="Draft from a table of this DuckDB file.")
 @click.option("--table", help="That table.")
 @click.option("--encoding", help="The files' encoding, if it isn't UTF-8.")
-@click.option("--sheet", help="The Excel sheet to read.")
+@click.option("--sheet", help="The Excel sheet to read: the draft's source.sheet.")
 @project_option
 def draft(
     files: tuple[Path, ...],

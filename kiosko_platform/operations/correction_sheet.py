@@ -60,7 +60,7 @@ def export(store: Store, dataset: str, day: date | None, out: Path) -> tuple[int
     )
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".writing-") as folder:
         if format_of(out) == "excel":
-            from kiosko_platform.gate.formats.excel import write_sheet  # openpyxl is slow to import.
+            from kiosko_platform.gate.formats.excel_writing import write_sheet  # openpyxl is slow to import.
 
             write_sheet(Path(folder, out.name), "quarantine", [sheet.columns, *sheet.iter_rows()])
         else:
@@ -101,8 +101,11 @@ def _sheet_rows(contract: Contract, path: Path) -> Iterator[dict[str, Any]]:
     # A header that is no column's exact name goes to the last column that it folds to, so these keep `_line` from
     # being taken for a contract's `line`. They have a second underscore, as the reader adds a `_line` of its own.
     unread = [f"_{name}" for name in (REASONS, FILE, LINE, RECORD)]
+    # A column's type says how a number or a date in an Excel cell is written as text.
+    kinds = {c.name: c.model_dump(include={"type", "unit", "format"}) for c in contract.columns}
     columns = tuple(
-        Column.model_validate({"name": name, "type": "string", "optional": name in unread}) for name in names + unread
+        Column.model_validate({"name": name, "type": "string", "optional": name in unread} | kinds.get(name, {}))
+        for name in names + unread
     )
     sheet = Contract.model_construct(
         dataset="sheet", owner="", columns=columns, source=Source(decimal_mark=contract.source.decimal_mark)

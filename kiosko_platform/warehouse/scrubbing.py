@@ -22,10 +22,11 @@ def scrub(path: Path, out: Path, spans: Sequence[tuple[int, int | None]], contra
         stays = ~(pl.int_range(pl.len()) + 1).is_in(list(lines))
         scan(path).select(pl.when(stays).then(pl.all()).name.keep()).sink_parquet(out)
     elif format_of(path) == "excel":
-        from kiosko_platform.gate.formats.excel import data_sheet, write_sheet  # openpyxl is slow to import.
+        from kiosko_platform.gate.formats.excel import data_sheet  # openpyxl is slow to import.
+        from kiosko_platform.gate.formats.excel_writing import write_sheet
 
         title, rows = data_sheet(path, contract)
-        write_sheet(out, title, ([] if n in lines else row for n, row in enumerate(rows, 1)))
+        write_sheet(out, title, ([] if n in lines else rows.get(n, []) for n in range(1, max(rows) + 1)))
     else:
         with _open(path, "rt", contract) as source, _open(out, "wt", contract) as target:
             emptied = True
