@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -22,6 +23,7 @@ MANY = 30
 
 _STORED: dict[object, str] = {int: "integer", float: "float", bool: "boolean", date: "date", datetime: "timestamp"}
 _DIGITS_THAT_ARE_TEXT = re.compile(r"0\d+(?:-\d+)*|\+\d[\d ]{6,}|\d{16,}")
+_MAY_BE_DATE = r"\d{8}|\d\D+\d+\D+\d|\d.*[A-Za-z]{3}|[A-Za-z]{3}.*\d{4}"
 _SHORT_DATE = re.compile(
     r"(?:\d\d?([-/])(\d\d?|[A-Za-z]{3})\1|\d\d(\.)\d\d\.|\d\d?(\.)\d\d?\.(?=\d{4}))(\d{4}|\d\d)"
     r"( \d\d?:\d\d(:\d\d)?( ?[AP]M)?)?"
@@ -51,7 +53,13 @@ def read_as(texts: Iterable[str], mark: str | None = None, **keys: Any) -> pl.Se
 def share_of(profile: Profile, chosen: Iterable[object]) -> float:
     """The share of the sample's rows, given whether each of its values is chosen."""
     counts = profile.sample.counts
-    return sum(count for count, yes in zip(counts.values(), chosen, strict=True) if yes) / max(counts.total(), 1)
+    flags = chosen.to_list() if isinstance(chosen, pl.Series) else chosen
+    return sum(compress(counts.values(), flags)) / max(counts.total(), 1)
+
+
+def _holding(profile: Profile, pattern: str) -> float:
+    """The share of rows that hold this. It rules out a type much sooner than a reading does."""
+    return share_of(profile, pl.Series(list(profile.sample.counts), dtype=pl.String).str.contains(pattern))
 
 
 def percent(share: float) -> str:
@@ -66,11 +74,12 @@ def marks_that_fit(name: str, profile: Profile) -> set[str] | None:
     """The decimal marks under which most of a column is read, or None if its values need no mark to be settled."""
     if not _may_be_number(name, profile) or words.ID.search(name):
         return None
-    shares = {mark: _fit(profile, mark, type="float", **_unit(profile)) for mark in ".,"}
-    best = max(shares.values())
-    if best < MOSTLY or not any(re.search(r"\d[.,]\d", text) for text in written(profile)):
+    if not pl.Series(written(profile), dtype=pl.String).str.contains(r"\d[.,]\d").any():
         return None
-    return {mark for mark, share in shares.items() if share == best}
+    marks = [mark for mark, other in (".,", ",.") if _holding(profile, rf"[{other}]\d\d?$") <= 0.5]
+    shares = {mark: _fit(profile, mark, type="float", **_unit(profile)) for mark in marks}
+    best = max(shares.values(), default=0)
+    return {mark for mark, share in shares.items() if share == best} if best >= MOSTLY else None
 
 
 def typed_proposal(name: str, profile: Profile, stored: pl.DataType | None, mark: str) -> Proposal:
@@ -106,9 +115,11 @@ def _other(name: str, profile: Profile) -> dict[str, Any] | None:
 
 def _time(name: str, profile: Profile, proposal: Proposal) -> dict[str, Any] | None:
     texts = profile.sample.counts
+    if _holding(profile, _MAY_BE_DATE) < MOSTLY:
+        return None
     if share_of(profile, map(str.isdigit, texts)) > 0.5 and not words.DAY.search(name):
         return None
-    clock = any(re.search(r"\d:\d\d|\dT\d", text) for text in texts)
+    clock = _holding(profile, r"\d:\d\d|\dT\d") > 0
     keys = {"type": "timestamp" if clock else "date"}
     layouts = Counter(layout for text in texts if (layout := _layouts(text)))
     if not layouts:
@@ -157,17 +168,20 @@ def _number(name: str, profile: Profile, stored: pl.DataType | None, mark: str) 
     if words.ID.search(name):
         plain = stored != pl.String and all(re.fullmatch(r"-?\d+(?:\.0)?", text) for text in texts)
         return {"type": "integer"} if plain else None
-    fit, whole = (_fit(profile, mark, type=kind, **unit) for kind in ("float", "integer"))
+    if _holding(profile, r"^[^A-DF-Za-df-z]*\d[^A-DF-Za-df-z]*$") < MOSTLY:
+        return None
+    numbers = read_as(texts, mark, type="float", **unit)
+    fit = share_of(profile, numbers.is_not_null())
     money, count = words.MONEY.search(name), words.COUNT.search(name)
-    codes = sum(bool(re.fullmatch(r"[A-Z]+-?\d+|\d+[A-Z]+", text)) for text in texts)
+    codes = int(pl.Series(texts).str.contains(r"^(?:[A-Z]+-?\d+|\d+[A-Z]+)$").sum())
     if fit < MOSTLY or (codes > 1 and not money and not count):
         return None
-    numbers = read_as(texts, mark, type="float", **unit).drop_nulls()
+    values = numbers.drop_nulls().to_list()
     # Floats have 15 good digits, and the shortest spelling of one shows the places that it needs.
-    places = next((n for n in range(7) if all(round(number, n) == number for number in numbers)), None)
-    shown = {len(found[1]) for text in texts if (found := re.search(rf"{re.escape(mark)}(\d+)", text))}
+    places = next((n for n in range(7) if all(round(number, n) == number for number in values)), None)
+    shown = set(pl.Series(texts).str.extract(rf"[{mark}](\d+)").str.len_chars().drop_nulls().unique())
     measured = bool(shown) or (stored is not None and stored.is_float())
-    if count and not money and whole >= 0.98 * fit:
+    if count and not money and _fit(profile, mark, type="integer", **unit) >= 0.98 * fit:
         return {"type": "integer", **unit}
     if places == 0 and not measured and (not money or profile.rows >= MANY):
         return {"type": "integer", **unit}
