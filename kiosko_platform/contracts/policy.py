@@ -7,22 +7,30 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from kiosko_platform.contracts.contract import Dimension
-from kiosko_platform.contracts.declared import Declared, Name, Text, TimeZone, Typed
+from kiosko_platform.contracts.declared import AnyCase, Declared, Name, Text, TimeZone, Typed
 
 ControlName = Literal["no_direct_identifiers", "table_has_owner", "retention", "column_has_lineage", "publisher_only"]
+
+
+def _given(value: object) -> object:
+    if value is None:  # It would lift the limit that its writer was about to set.
+        raise ValueError("has no value")
+    return value
+
+
+_All = Annotated[Literal["all"], AnyCase]
+_Limit = Annotated[tuple[Text, ...] | None, BeforeValidator(_given)]
 
 
 class Role(Declared):
     description: str | None = Field(None, description="Shown in the catalog.")
     raw_pii: bool = Field(False, description="Sees personal columns unmasked.")
-    tables: dict[str, Literal["all"] | tuple[str, ...]] = Field(
+    tables: dict[str, _All | tuple[str, ...]] = Field(
         description="For each table, `all` or a list of columns. A list may hold `all` beside restricted columns."
     )
     rows: dict[Dimension, tuple[Typed, ...]] = Field({}, description="Only the rows whose scope has these values.")
-    users: tuple[Text, ...] | None = Field(None, description="The only OS accounts that may `kiosko query` as it.")
-    environments: tuple[Text, ...] | None = Field(
-        None, description="The only values of `KIOSKO_ENVIRONMENT` in which it is served."
-    )
+    users: _Limit = Field(None, description="The only OS accounts that may `kiosko query` as it.")
+    environments: _Limit = Field(None, description="The only values of `KIOSKO_ENVIRONMENT` in which it is served.")
 
 
 def _local(at: time) -> time:

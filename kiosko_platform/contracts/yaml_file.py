@@ -1,5 +1,6 @@
 """YAML as people type it: every scalar stays the text that was written, and knows its line."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,8 @@ MAX_BYTES = 2 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels. Flatten it."
+_SQL_KEYS = ("query", "sql")
+_CURLY = re.compile("[\u201c\u201e\u2018][^\u201c\u201d]*[\u201c\u201d\u2019]")
 
 Location = tuple[str | int, ...]
 
@@ -66,6 +69,14 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
+def _folds_a_comment(event: Any) -> bool:
+    if not isinstance(event, yaml.ScalarEvent) or event.style == "|":
+        return False
+    # A block's marks take in the line of its ">" and the line after its last.
+    lines = event.end_mark.line - event.start_mark.line - (event.style == ">")  # type: ignore[union-attr]
+    return lines > 0 and "--" in re.sub("'[^']*'|\"[^\"]*\"", "", event.value)
+
+
 class _Builder:
     """Builds from parser events, so that limits apply before anything deep or large exists."""
 
@@ -90,6 +101,9 @@ class _Builder:
             self.count += size
         elif isinstance(event, yaml.ScalarEvent):
             value = event.value
+            if not event.style and _CURLY.fullmatch(value):
+                advice = 'has curly quotes, which would be part of the text. Type straight ones: "like these".'
+                self.file.problems.append(f"{self.file.label}:{_line(event)}: {value} {advice}")
         elif isinstance(event, yaml.SequenceStartEvent):
             value = [self.value(item, (*location, n), depth + 1) for n, item in enumerate(self.children())]
         else:
@@ -119,6 +133,9 @@ class _Builder:
                 continue
             if key in own:
                 self.file.problems.append(self.file.problem(here, f'"{key}" is given twice. Keep one.'))
+            if key in _SQL_KEYS and _folds_a_comment(item):
+                advice = f'its lines are joined into one, so "--" would hide the rest. Start it with "{key}: |".'
+                self.file.problems.append(self.file.problem(here, f"{key}: {advice}"))
             unquoted = isinstance(item, yaml.ScalarEvent) and not item.style
             own[key] = None if unquoted and value in ("", "~", "null") else value
         return merged | own
