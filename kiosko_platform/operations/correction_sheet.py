@@ -1,7 +1,7 @@
 """The way back for quarantined rows: out to a sheet, and in again as corrections."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
 from itertools import count
 from pathlib import Path
@@ -11,10 +11,12 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import NUMBERS, Column, Contract, Source
 from kiosko_platform.errors import KioskoError, UnreadableError
-from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD
+from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD, Cells
 from kiosko_platform.gate.formats.opening import format_of, read_text
 from kiosko_platform.gate.inputs import ACTION
+from kiosko_platform.gate.numbers import may_be_thousands
 from kiosko_platform.gate.split import FAILED_CHECKS, REASONS
+from kiosko_platform.gate.values import typed
 from kiosko_platform.governance.spreadsheet import inert
 from kiosko_platform.operations.quarantine import ROW_ID, quarantined
 from kiosko_platform.warehouse.access import current_account
@@ -158,6 +160,22 @@ def _values(contract: Contract, row: Row, exported: Sequence[Row] = ()) -> Row:
     return {name: plain.get((name, row[name] or ""), row[name]) or None for name in contract.by_name}
 
 
+def _same_meaning(contract: Contract, rows: Sequence[Row]) -> Callable[[Row, Row], bool]:
+    """Compares two of these rows. A spreadsheet saves 1.20 as 1.2, and times in its own way, and that is no edit."""
+    meanings: dict[tuple[str, str], object] = {}
+    for column in (column for column in contract.columns if not column.is_text):
+        texts = pl.Series(column.name, list({(row.get(column.name) or "").strip() for row in rows}), pl.String)
+        # Retyping a number that the gate may have doubted is an edit.
+        texts = texts.to_frame().filter(~may_be_thousands(pl.first())).to_series()
+        values = typed(Cells(texts.to_frame()), [column], contract.source)[column.name]
+        meanings |= {(column.name, text): (v,) for text, v in zip(texts, values, strict=True) if v is not None}
+
+    def meaning(row: Row) -> list[object]:
+        return [meanings.get((name, text := (row.get(name) or "").strip()), text) for name in contract.by_name]
+
+    return lambda one, other: meaning(one) == meaning(other)
+
+
 def _spans_lines(record: str | None) -> bool:
     return record is not None and ("\n" in record or "\r" in record)
 
@@ -173,6 +191,7 @@ def _new_corrections(
     record = record_of(store, contract.dataset, day)
     held = {row[ROW_ID]: row for row in quarantined(store, contract, day, record).iter_rows(named=True)}
     stored = {row_id(day, c.file, c.sha256, c.line): c for c in corrections(store, contract.dataset, day)}
+    same = _same_meaning(contract, [*rows.values(), *held.values(), *(c.values for c in stored.values())])
     new = []
     for file in record.latest.files if record else ():
         own = {
@@ -185,8 +204,8 @@ def _new_corrections(
             row, identity = own[line], row_id(day, file.name, file.sha256, line)
             texts = [text for text in (place.delivered, held.get(identity)) if text]
             action, values = cast(Decision, row[ACTION] or "edit"), _values(contract, row, texts)
-            untouched = not row[ACTION] and any(values == _values(contract, text) for text in texts)
-            if untouched or ((was := stored.get(identity)) and (was.action, was.values) == (action, values)):
+            untouched = not row[ACTION] and any(same(values, text) for text in texts)
+            if untouched or ((was := stored.get(identity)) and was.action == action and same(was.values, values)):
                 continue
             if identity not in held:
                 problems.append(f"{row[_WHERE]}: this row is no longer quarantined. Export again.")

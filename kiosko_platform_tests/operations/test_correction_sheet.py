@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import stat
+from datetime import datetime
 from decimal import Decimal
 
 import dagster as dg
@@ -104,6 +105,24 @@ def test_a_csv_export_may_come_back_as_an_excel_file(till):
     till.settle()
     submit(till, write(till.root / "saved.xlsx", read(edit(export(till), {2: {"price": "2"}}))))
     assert till.ids() == ["007"]
+
+
+@pytest.mark.parametrize("name", ["fix.csv", "fix.xlsx"])
+def test_a_row_that_a_spreadsheet_only_respelled_is_no_correction(name, till):
+    till.sell(D1, "a,tea,9.50", "b,tea,9.50")
+    till.settle()
+    noon = datetime.fromisoformat(f"{D1}T12:00:00")
+    assert submit(till, edit(export(till, name), {2: {"price": 9.5, "at": noon}, 3: {"price": 2.5, "at": noon}})) == 1
+    assert submit(till, edit(till.root / name, {3: {"price": "2.50"}})) == 0
+    assert till.ids() == ["b"]
+
+
+def test_a_number_typed_into_an_excel_sheet_is_read_under_a_decimal_comma(till):
+    till.terms(source={"decimal_mark": ","})
+    till.sell(D1, "a,tea,9")
+    till.settle()
+    submit(till, edit(export(till, "fix.xlsx"), {2: {"price": 2.5}}))
+    assert till.table("sales")["price"].to_list() == [Decimal("2.50")]
 
 
 def test_corrected_rows_face_the_whole_gate(till):
