@@ -183,6 +183,19 @@ def workbook(path):
     book.save(path)
 
 
+@pytest.mark.parametrize(("more", "message"), [([["Item", "Price"]], "several sheets"), ([], "seems to go on")])
+def test_a_draft_does_not_pick_one_of_two_sheets_of_records(more, message, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Item", "Price"], ["a", 1], ["b", 2]):
+        book.active.append(row)
+    second = book.create_sheet("South")
+    for row in (*more, ["c", 3]):
+        second.append(row)
+    book.save(tmp_path / "f.xlsx")
+    with pytest.raises(KioskoError, match=message):
+        draft_contract("sales", "a@example.org", [tmp_path / "f.xlsx"], {}, {})
+
+
 TABLE = pl.DataFrame({"Item": ["té", "b"], "Price": [1.5, 2], "Day": [date(2026, 8, 3), date(2026, 8, 4)]})
 
 
