@@ -1,5 +1,6 @@
 """A role's query. It can read that role's folder and nothing else, and write nothing."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -18,6 +19,9 @@ from kiosko_platform.warehouse.access import Conditions, current_account, refusa
 from kiosko_platform.warehouse.duckdb_views import confine, create_views
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.wording import suggest
+
+# COPY may write wherever the role may read, and the two functions run any SQL that they are given.
+_WRITERS = ("copy", "query", "json_execute_serialized_sql")
 
 
 @contextmanager
@@ -70,11 +74,17 @@ def query_as(store: Store, role: str, sql: str) -> Iterator[duckdb.DuckDBPyRelat
 
 
 def _is_one_query(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    """DuckDB calls a statement a SELECT even if a CTE of it is a COPY, so its parts are looked at too."""
     kinds = [statement.type.name for statement in connection.extract_statements(sql)]
-    if kinds == ["MULTI"]:  # So DuckDB calls any statement with a PIVOT in it.
+    if kinds == ["SELECT"]:
+        [(tree,)] = connection.execute("select lower(json_serialize_sql(?))", [sql]).fetchall()
+        parts = ['"type":"copy_query_node"', *(f'"function_name":"{name}"' for name in _WRITERS)]
+        return tree.startswith('{"error":false') and not any(part in tree for part in parts)
+    # MULTI is any statement with a PIVOT in it, and DuckDB gives no tree of that.
+    if kinds == ["MULTI"] and not {*re.findall(r"[a-z_]+", sql.lower())}.intersection(_WRITERS):
         with suppress(SqlglotError, RecursionError):
             return isinstance(parse_one(sql, read="duckdb"), exp.Query | exp.Pivot)
-    return kinds == ["SELECT"]
+    return False
 
 
 def _names_in(store: Store, sql: str) -> tuple[list[str], set[str]]:

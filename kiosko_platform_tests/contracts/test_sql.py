@@ -181,6 +181,8 @@ select $1 as x from people
 select 1 as a from people; select email from people
 select email into copied from people
 delete from people
+with x as (copy people to 'people.csv') select 1 as a from x
+with x as (delete from people returning email) select email from x
 select nothing from people
 select from where
 -- nothing

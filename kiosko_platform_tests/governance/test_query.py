@@ -48,6 +48,9 @@ def test_a_query_reaches_nothing_but_the_role_and_each_denial_is_on_record(sampl
         f"from read_text('{data}/keys/token.key')",
         f"from glob('{data}/*')",
         f"copy (select 1) to '{own}/customers/new.parquet'",
+        f"with x as (copy (select 1) to '{own}/customers/new.csv') from x",
+        f"""pivot (from query('with x as (copy (select 1) to ''{own}/customers/new.csv'') from x')) on Count""",
+        f"""from "Query" /**/ ('with x as (copy (select 1) to ''{own}/customers/new.csv'') from x')""",
         f"attach '{data}/kiosko.duckdb'",
         "create table t as pivot dim_product on category using count(*)",
         "set enable_external_access = true",
@@ -57,6 +60,7 @@ def test_a_query_reaches_nothing_but_the_role_and_each_denial_is_on_record(sampl
         assert (refused.stdout, refused.stderr[:7]) == ("", "Denied:"), sql
         assert (last_event(sample)["action"], last_event(sample)["outcome"]) == ("query", "denied"), sql
     assert sorted(own.rglob("*")) == before
+    assert sample.query("analyst", "select 'copy' as copy, 1 as query") == [{"copy": "copy", "query": 1}]
 
 
 def test_a_mistake_is_status_2_and_its_text_is_not_logged(sample):
