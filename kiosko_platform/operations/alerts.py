@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Callable
 from urllib.parse import quote
 
@@ -12,8 +11,6 @@ from kiosko_platform.warehouse.store import Store
 from kiosko_platform.wording import plural
 
 SUMMARY_ABOVE, _SUMMARY_LINES = 5, 50
-# Wherever Apprise would split, so that each URL's success is known. Elsewhere, `,` and `;` are part of a URL.
-_BETWEEN_URLS = re.compile(r"[\s,;]+(?=\w+://|$)|[,;]*\s+")
 
 
 def ui_url() -> str:
@@ -73,7 +70,7 @@ def send_alerts(store: Store, finished: Callable[[str], bool], retry: bool = Tru
     """Send what waits, except for batches that aren't `finished`. Returns how many alerts couldn't be sent."""
     if not any(retry or not alert.tried for alert in incidents(store).unsent):
         return 0
-    urls = [url for url in _BETWEEN_URLS.split(os.environ.get("KIOSKO_ALERT_URLS", "")) if url]
+    urls = _urls()
     with store.disk.lock("kiosko.alerts"):
         ready = [alert for alert in incidents(store).unsent if alert.tried or not alert.batch or finished(alert.batch)]
         reached = {alert.id: list(alert.reached) for alert in ready}
@@ -95,16 +92,29 @@ def send_alerts(store: Store, finished: Callable[[str], bool], retry: bool = Tru
     return len(ready) - len(done)
 
 
+def _urls() -> list[str]:
+    """Each by itself, so that its success is known."""
+    if not (text := os.environ.get("KIOSKO_ALERT_URLS", "").strip(",; \t\r\n")):
+        return []
+    from apprise.utils.parse import parse_urls  # Slow to import, and most runs send nothing.
+
+    return [url.strip() for url in parse_urls(text)]
+
+
 def _notify(url: str, title: str, body: str, good_news: bool) -> bool:
-    import apprise  # Slow to import, and most runs send nothing.
+    import apprise
 
     # Both log URLs, which hold secrets.
     for name in ("apprise", "urllib3"):
         logging.getLogger(name).propagate = False
         logging.getLogger(name).handlers = [logging.NullHandler()]
-    endpoint = apprise.Apprise()
     kind = apprise.NotifyType.SUCCESS if good_news else apprise.NotifyType.FAILURE
     try:
-        return bool(endpoint.add(url) and endpoint.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT))
+        if (service := apprise.Apprise.instantiate(url)) is None:
+            return False
+        # By default a message is sent whole. One that its service finds too long would hold up all later ones.
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            service.overflow_mode = apprise.OverflowMode.SPLIT
+        return bool(apprise.Apprise(service).notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT))
     except Exception:  # Any of a hundred plugins may raise, with the URL in its message.
         return False

@@ -3,6 +3,7 @@ import logging
 import pytest
 
 from kiosko_platform.operations.alerts import send_alerts
+from kiosko_platform.warehouse.incidents import about, report
 from kiosko_platform_tests.inbox import SECRET, open_inbox
 from kiosko_platform_tests.till import D1, D2
 
@@ -98,3 +99,18 @@ def test_each_url_of_a_list_is_retried_by_itself(till, inbox, monkeypatch, betwe
         other.down = False
         assert send(till) == 0
     assert inbox.titles == other.titles == [f"failed checks in sales {D1}"]
+
+
+def test_a_url_may_hold_a_space(till, inbox, monkeypatch):
+    monkeypatch.setenv("KIOSKO_ALERT_URLS", f"{inbox.url}?:team=Data Team,")
+    till.settle(D1)
+    assert (send(till), [message["team"] for message in inbox.messages]) == (0, ["Data Team"])
+
+
+def test_an_alert_too_long_for_its_service_comes_in_parts(till, inbox, monkeypatch):
+    monkeypatch.setenv("KIOSKO_ALERT_URLS", f"mmost://127.0.0.1:{inbox.server_port}/token")
+    report(till.store, "drift:sales", about(till.store, "drift", "sales", None, "changed " * 600), lasting=False)
+    assert send(till) == 0
+    parts = [message["text"] for message in inbox.messages]
+    assert max(map(len, parts)) <= 4000
+    assert " ".join(parts).count("changed") == 600
