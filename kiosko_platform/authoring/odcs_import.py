@@ -74,6 +74,9 @@ class _Importer:
         self.tables: list[Node] = self.document.get("schema", [])
         self.drafts: dict[int, Node] = {}
         for n, table in enumerate(self.tables):
+            for field in [field for field in table.get("properties", []) if field.get("semanticType") == "measure"]:
+                self.omit(f"{table['name']}.{field['name']}", "the measure", "it is an aggregate, and no column")
+                table["properties"].remove(field)
             if not table.get("properties"):
                 self.omit(table["name"], "the whole object", "it has no properties")
                 continue
@@ -168,7 +171,9 @@ class _Importer:
             if "files" in source or "duckdb" in source:
                 self.omit("servers", f"server {server['server']}", "a dataset has one source")
             elif server["type"] == "duckdb":
-                source |= {"duckdb": server["database"], "table": table.get("physicalName", table["name"])}
+                name = table.get("physicalName", table["name"])
+                schema = f"{server['schema']}." if server.get("schema") and "." not in name else ""
+                source |= {"duckdb": server["database"], "table": schema + name}
             elif server["type"] == "local" and server["path"].startswith(LANDING):
                 source |= {"files": server["path"].removeprefix(LANDING), "encoding": server.get("encoding", "utf-8")}
             else:

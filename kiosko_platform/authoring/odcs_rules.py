@@ -178,7 +178,7 @@ class ObjectReader:
             return False
         ends = {
             "mustBe": {"min": ceil(low), "max": floor(high)},
-            "mustBeBetween": {"min": ceil(low), "max": floor(high)},
+            "mustBeBetween": {"min": floor(low) + 1, "max": ceil(high) - 1},  # The standard leaves out both ends.
             "mustBeGreaterThan": {"min": floor(low) + 1},
             "mustBeGreaterOrEqualTo": {"min": ceil(low)},
             "mustBeLessThan": {"max": ceil(high) - 1},

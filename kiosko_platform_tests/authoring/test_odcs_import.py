@@ -173,3 +173,19 @@ def test_a_row_count_in_percent_is_not_carried_over(odcs, tmp_path):
     assert "row_count: {min: 10}" in (tmp_path / "contracts" / "t_contract.yaml").read_text()
     assert "Not carried over: 1" in output
     assert "percentage" in output
+
+
+def test_between_leaves_out_both_ends(odcs):
+    text = table("logicalType: integer") + "    quality: [{metric: rowCount, mustBeBetween: [0, 100]}]\n"
+    counts = import_odcs(odcs(text)).contracts[0].sla.row_count
+    assert (counts.min, counts.max) == (1, 99)
+
+
+def test_a_duckdb_table_is_read_from_its_servers_schema(odcs):
+    text = table("logicalType: integer") + "servers: [{server: s, type: duckdb, database: a.duckdb, schema: crm}]\n"
+    assert import_odcs(odcs(text)).contracts[0].source.table == "crm.t"
+
+
+def test_a_measure_is_no_column_that_a_file_must_have(odcs):
+    imported = import_odcs(odcs(table("logicalType: integer") + "      - {name: total, semanticType: measure}\n"))
+    assert (list(imported.contracts[0].by_name), [each.where for each in imported.omissions]) == (["a"], ["t.total"])
