@@ -21,11 +21,7 @@ def errors_withheld(name: str) -> Iterator[None]:
         raise
     except BaseException as error:  # A panic of Polars is no Exception.
         deliberate = isinstance(error, dg.Failure | dg.RetryRequested)
-        safe = error if deliberate else dg.Failure(f"{name} failed: {safe_message(error)}")
-        try:
-            raise safe from None
-        finally:
-            safe.__context__ = None  # Dagster stores even a suppressed one.
+        raise (error if deliberate else dg.Failure(f"{name} failed: {safe_message(error)}")) from None
 
 
 def make_discreet(node: NodeDefinition) -> None:

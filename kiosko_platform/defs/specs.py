@@ -1,10 +1,10 @@
 """The asset specs of a project's tables: owners, groups, column schemas and column lineage."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import dagster as dg
+from dagster._core.utils import is_valid_email
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.project import Project
@@ -56,7 +56,7 @@ def daily_partitions(store: Store) -> dg.DailyPartitionsDefinition:
 
 def owners(owner: str | None) -> list[str]:
     """Dagster takes only a full e-mail address or a team, so `data-engineering@kiosko` becomes a team."""
-    if not owner or re.fullmatch(r"\w[\w.%+-]*@[\w.-]+\.[A-Za-z]{2,7}", owner, re.ASCII):
+    if not owner or is_valid_email(owner):
         return [owner] if owner else []
     return [f"team:{owner.removeprefix('team:').partition('@')[0].strip() or owner}"]
 

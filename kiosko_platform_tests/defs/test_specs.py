@@ -3,8 +3,10 @@ import io
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.utils import DISALLOWED_NAMES
 from PIL import Image
 
+from kiosko_platform.contracts.project import RESERVED
 from kiosko_platform.defs.specs import owners, table_specs
 from kiosko_platform.warehouse.store import open_store
 
@@ -35,6 +37,12 @@ def test_a_wide_table_with_long_names_has_a_picture_that_fits_the_dialog(shop):
         assert Image.open(io.BytesIO(base64.b64decode(encoded))).width < 1150
 
 
-@pytest.mark.parametrize("owner", ["a@example.org", "data-engineering@kiosko", "team:bi", "Équipe données", "@"])
+@pytest.mark.parametrize(
+    "owner", ["a@example.org", "data-engineering@kiosko", "a@my_shop.org", "team:bi", "Équipe données", "@"]
+)
 def test_dagster_takes_any_owner(owner):
     assert dg.AssetSpec("table", owners=owners(owner)).owners
+
+
+def test_the_names_that_a_project_may_not_use_are_those_that_dagster_refuses():
+    assert RESERVED == DISALLOWED_NAMES
