@@ -171,7 +171,7 @@ class _Importer:
             if "files" in source or "duckdb" in source:
                 self.omit("servers", f"server {server['server']}", "a dataset has one source")
             elif server["type"] == "duckdb":
-                name = table.get("physicalName", table["name"])
+                name = table.get("physicalName") or table["name"]
                 schema = f"{server['schema']}." if server.get("schema") and "." not in name else ""
                 source |= {"duckdb": server["database"], "table": schema + name}
             elif server["type"] == "local" and server["path"].startswith(LANDING):

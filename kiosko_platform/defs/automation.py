@@ -18,13 +18,7 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.ledger import read_ledger
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.operations.alerts import send_alerts
-from kiosko_platform.operations.plan import (
-    GOVERN,
-    Work,
-    needs_governing,
-    stages,
-    stale_work,
-)
+from kiosko_platform.operations.plan import GOVERN, Work, needs_governing, stages, stale_work
 from kiosko_platform.operations.sensing import is_being_written, state_behind
 from kiosko_platform.warehouse.incidents import close_moot_incidents
 from kiosko_platform.warehouse.landing import survey_landing

@@ -8,8 +8,8 @@ from datetime import date
 import dagster as dg
 
 from kiosko_platform.defs.steps import BACKFILL_TAG
-from kiosko_platform.warehouse.incidents import about, incidents, report
-from kiosko_platform.warehouse.store import Store, part_name
+from kiosko_platform.warehouse.incidents import about, incident_key, open_on, report
+from kiosko_platform.warehouse.store import Store
 
 _ENDINGS_A_TICK = 500
 
@@ -36,10 +36,6 @@ def _node_of(step: str) -> str:
     return step.partition(".")[0]
 
 
-def _key(step: str, day: date | None) -> str:
-    return f"step:{step}/{part_name(day)}"
-
-
 def _report_ending(
     store: Store, instance: dg.DagsterInstance, run: dg.DagsterRun, own_steps: Set[str], daily: Mapping[str, bool]
 ) -> None:
@@ -51,14 +47,15 @@ def _report_ending(
     for step, status in others.items():
         part = day if daily.get(_node_of(step), True) else None
         incident = None if status == "SUCCESS" else about(store, "failed run", step, part, summary)
-        report(store, _key(step, part), incident)
+        report(store, incident_key("python", step, part), incident)
+    process = incident_key("process", "", day)
     if run.is_success:
-        report(store, f"process:{part_name(day)}", None)
-        for key, incident in incidents(store).open.items():
-            if key == _key(incident.dataset, incident.day) and _is_gone(incident.dataset, incident.day, daily):
+        report(store, process, None)
+        for key, incident in open_on(store, "python").items():
+            if _is_gone(incident.dataset, incident.day, daily):
                 report(store, key, None)
     elif "FAILURE" not in statuses.values() and set(others.values()) <= {"SUCCESS"}:
-        report(store, f"process:{part_name(day)}", about(store, "failed run", run.job_name, day, summary))
+        report(store, process, about(store, "failed run", run.job_name, day, summary))
 
 
 def _is_gone(step: str, day: date | None, daily: Mapping[str, bool]) -> bool:

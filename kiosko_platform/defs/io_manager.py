@@ -9,6 +9,7 @@ from dagster_polars import PolarsParquetIOManager
 from upath import UPath
 
 from kiosko_platform.defs.discretion import errors_withheld, make_discreet
+from kiosko_platform.defs.results import newest
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.python_tables import folder_of, put_python_part, versions_of
 from kiosko_platform.warehouse.disk import private_folder
@@ -67,8 +68,8 @@ class WarehouseIOManager(PolarsParquetIOManager):
                 store.disk.place(new, Path(str(path)))
                 return
             made = put_python_part(store, name, new, context.asset_spec.code_version, _inputs(store, context))
-        newest = dg.MetadataValue.json(dict(list(made.inputs.items())[-20:]))
-        context.add_output_metadata({"run_id": made.run_id, "output_version": made.version, "input_checksums": newest})
+        inputs = newest(made.inputs)
+        context.add_output_metadata({"run_id": made.run_id, "output_version": made.version, "input_checksums": inputs})
 
     def get_metadata(
         self, context: dg.OutputContext, obj: pl.DataFrame | pl.LazyFrame | None

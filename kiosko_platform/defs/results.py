@@ -1,5 +1,6 @@
-"""Verdicts and stamps as Dagster results. They carry counts, reasons and checksums, and no rows."""
+"""Verdicts and stamps as Dagster results. They carry counts, reasons and checksums, and no rows or keys."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,11 @@ import dagster as dg
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.defs import markdown
-from kiosko_platform.gate.verdict import ROW_CHECKS, Check
+from kiosko_platform.gate.verdict import ROW_CHECKS, Check, CheckResult
 from kiosko_platform.warehouse.days import DayRecord
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import Stamp
+from kiosko_platform.wording import plural
 
 CHECK_DESCRIPTIONS: dict[Check, str] = {
     "completeness": "No required value is missing.",
@@ -24,10 +26,24 @@ CHECK_DESCRIPTIONS: dict[Check, str] = {
 }
 
 
+def without_keys(result: CheckResult) -> str:
+    """The detail, with counts in place of keys. A key may prove personal, and nothing erases Dagster's history."""
+    detail = re.sub(r"(^|; )(nothing from ).*?(?=; |$)", r"\1\2some that expect_each requires", result.detail)
+    for reason, count in result.reasons.items():
+        named = rf"(^|; )({re.escape(reason)}: ).*?(?=; |$)"
+        detail = re.sub(named, rf"\1\g<2>{plural(count, 'row')}", detail)
+    return detail
+
+
+def newest(inputs: dict[str, str]) -> dg.MetadataValue:
+    """Of many inputs' checksums, the last few: `kiosko lineage --day` has all."""
+    return dg.MetadataValue.json(dict(list(inputs.items())[-20:]))
+
+
 def made(store: Store, version: str, code: str, inputs: dict[str, str], **metadata: Any) -> dg.MaterializeResult:
-    """A materialization with its run identity. Of many inputs it lists the newest: `kiosko lineage --day` has all."""
+    """A materialization with its run identity."""
     identity = {"run_id": store.run_id, "code_version": code, "output_version": version}
-    checksums = {"input_checksums": dg.MetadataValue.json(dict(list(inputs.items())[-20:]))} if inputs else {}
+    checksums = {"input_checksums": newest(inputs)} if inputs else {}
     facts = {label: fact for label, fact in (metadata | identity | checksums).items() if fact is not None}
     return dg.MaterializeResult(metadata=facts, data_version=dg.DataVersion(version))
 
@@ -45,7 +61,9 @@ def table_made(store: Store, table: Table, stamp: Stamp) -> dg.MaterializeResult
 
 def delivery_made(store: Store, table: Table, record: DayRecord) -> dg.MaterializeResult:
     verdict, edition = record.verdict, record.latest
-    checks = markdown.table(["check", "status", "detail"], [(r.check, r.status, r.detail) for r in verdict.checks])
+    checks = markdown.table(
+        ["check", "status", "detail"], [(r.check, r.status, without_keys(r)) for r in verdict.checks]
+    )
     return made(
         store,
         digest(edition.accepted, edition.quarantine),
@@ -85,6 +103,6 @@ def check_results(record: DayRecord, declared: set[str]) -> Iterator[dg.AssetChe
                 check_name=result.check,
                 passed=result.status == "PASS",
                 severity=severity,
-                description=markdown.escaped(result.detail),
-                metadata={**figures, "detail": result.detail},
+                description=markdown.escaped(without_keys(result)),
+                metadata={**figures, "detail": without_keys(result)},
             )

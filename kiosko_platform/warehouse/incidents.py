@@ -13,6 +13,9 @@ from kiosko_platform.warehouse.disk import owner_only, private_folder
 from kiosko_platform.warehouse.store import Store, part_name
 
 Kind = Literal["failed checks", "missing delivery", "failed run", "failed control", "drift"]
+Event = Literal["opened", "cleared", "noticed"]
+# What an incident is with: a day's verdict, one of Kiosko's steps, a Python asset's step, or a run that died.
+Topic = Literal["delivery", "run", "python", "process"]
 
 
 class Incident(Fact):
@@ -30,7 +33,7 @@ class Incident(Fact):
 class Alert(Fact):
     id: str
     time: datetime
-    event: Literal["opened", "cleared", "noticed"]
+    event: Event
     incident: Incident
     batch: str | None
     """The backfill or command that raised it, whose alerts are sent together."""
@@ -72,32 +75,35 @@ def report(store: Store, key: str, incident: Incident | None, lasting: bool = Tr
     update_incidents(store, change)
 
 
-def step_key(asset: str, day: date | None) -> str:
-    return f"run:{asset}/{part_name(day)}"
+def incident_key(topic: Topic, name: str, day: date | None) -> str:
+    return f"{topic}:{name}/{part_name(day)}"
+
+
+def open_on(store: Store, *topics: Topic) -> dict[str, Incident]:
+    return {key: incident for key, incident in incidents(store).open.items() if key.partition(":")[0] in topics}
 
 
 def failed_steps(store: Store) -> dict[str, Incident]:
-    """The open incidents of steps that failed, by their keys. Each is cleared by that step's next success."""
-    return {key: incident for key, incident in incidents(store).open.items() if key.startswith("run:")}
+    return open_on(store, "run")
 
 
 def close_moot_incidents(store: Store) -> None:
     """Clear what no run would: incidents of tables, views and days that the project no longer has."""
     project = store.project
-    for key, incident in incidents(store).open.items():
-        name, day, kind = incident.dataset, incident.day, key.partition(":")[0]
+    for key, incident in open_on(store, "delivery", "run").items():
+        name, day = incident.dataset, incident.day
         if table := project.tables.get(name):
-            exists = table.daily == bool(day) and (kind != "delivery" or record_of(store, name, day) is not None)
+            exists = table.daily == bool(day) and (incident.kind == "failed run" or bool(record_of(store, name, day)))
         else:
             role, _, granted = name.partition("/")
             exists = name in PLATFORM_ASSETS or (
                 role in project.policy.roles and granted in project.policy.roles[role].tables
             )
-        if kind in ("delivery", "run") and not exists:
+        if not exists:
             report(store, key, None)
 
 
-def _raise(store: Store, event: Literal["opened", "cleared", "noticed"], incident: Incident) -> Alert:
+def _raise(store: Store, event: Event, incident: Incident) -> Alert:
     alert = Alert(id=uuid.uuid4().hex, time=datetime.now(UTC), event=event, incident=incident, batch=store.batch)
     path = private_folder(store.disk.data / "alerts") / "alerts.jsonl"
     with open(path, "ab+", opener=owner_only) as file:
@@ -129,4 +135,4 @@ def report_verdict(store: Store, dataset: str, day: date | None, record: DayReco
         incident = about(store, "missing delivery" if record.missing else "failed checks", dataset, day, summary)
         counts = verdict.counts
         incident = incident.model_copy(update={"checks": {r.check: r.failed_rows for r in failures}, "counts": counts})
-    report(store, f"delivery:{dataset}/{part_name(day)}", incident)
+    report(store, incident_key("delivery", dataset, day), incident)
