@@ -15,7 +15,6 @@ from polars.io.plugins import register_io_source
 T = TypeVar("T")
 R = TypeVar("R")
 Write = Callable[[pl.DataFrame], None]
-_CELLS_IN_A_GROUP = 1_800_000
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -32,6 +31,11 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def rows_in_a_group(columns: int) -> int:
+    """A Parquet writer holds a whole row group in memory."""
+    return min(1_800_000 // columns, 300_000)
 
 
 @contextmanager
@@ -51,7 +55,7 @@ def parquet_writer(path: Path, schema: pl.Schema, statistics: bool = True) -> It
 
     with ThreadPoolExecutor(1) as thread, path.open("wb") as file:
         rows = register_io_source(source, schema=schema)
-        group = min(_CELLS_IN_A_GROUP // len(schema), 300_000)
+        group = rows_in_a_group(len(schema))
         sink = thread.submit(rows.sink_parquet, file, compression="lz4", row_group_size=group, statistics=statistics)
         try:
             yield lambda frame: put(frame) if frame.height else None

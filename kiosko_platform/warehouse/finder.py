@@ -2,23 +2,35 @@
 
 import re
 from collections.abc import Container, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.declared import header_key
+from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.formats.chunks import LINE, RECORD, Cells
 from kiosko_platform.gate.formats.csv import SEPARATORS
 from kiosko_platform.gate.formats.header import match_header
-from kiosko_platform.gate.formats.opening import header_of, read_text
+from kiosko_platform.gate.formats.opening import format_of, header_of, read_text
+from kiosko_platform.gate.formats.text import is_gzip
 from kiosko_platform.gate.values import typed
+from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.tombstones import Tombstone, hmac_hex
 
 _PIECES = (re.compile(r'[^,;\t|"{}]+'), re.compile(r"""[^\s,;|"'{}<>:]+"""))
 _JSON_PAIR = re.compile(r'"([^"]*)"\s*:\s*"?([^",}]*)')
 _SMALL_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,6}(?:\.[0-9]*)?\s*")
+
+
+Spans = list[tuple[int, int | None]]
+
+
+@lru_cache(maxsize=2)
+def _searched(_terms: str) -> dict[tuple[object, ...], Spans]:
+    """An erasure asks six times about one content: the delivery and its copy, before, during and after."""
+    return {}
 
 
 class Finder:
@@ -91,9 +103,19 @@ class Finder:
             near = []
         return {*near, *(piece for piece in anywhere if not _SMALL_NUMBER.fullmatch(piece))}
 
-    def spans_in(self, path: Path, also: Sequence[int] = ()) -> list[tuple[int, int | None]]:
+    def spans_in(self, path: Path, also: Sequence[int] = ()) -> Spans:
         """The first line of each record to remove from a file, and the line after its last, or None at the end."""
-        spans: list[tuple[int, int | None]] = []
+        try:
+            content = sha256_of(path), format_of(path), is_gzip(path)
+        except OSError:  # Reading it will say why.
+            return self._read_spans(path, also)
+        known = _searched(digest(self.contract.rules_version, self.key, self.tokens))
+        if (asked := (*content, *also)) not in known:
+            known[asked] = self._read_spans(path, also)
+        return known[asked]
+
+    def _read_spans(self, path: Path, also: Sequence[int]) -> Spans:
+        spans: Spans = []
         header: list[str] = []
         for text in () if path.is_file() and not path.stat().st_size else read_text(path, self.contract):
             if text.height and spans and spans[-1][1] is None:
