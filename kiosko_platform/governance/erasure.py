@@ -22,7 +22,7 @@ from kiosko_platform.governance.person import (
     Found,
     count_in,
     delivered,
-    in_correction,
+    in_corrections,
     in_quarantine,
     referring,
     search,
@@ -142,7 +142,7 @@ def _erase_from_inputs(store: Store, finder: Finder, day: date | None) -> None:
     """The stored copies and the corrections. A record goes too if it was corrected to be the person's."""
     contract, dataset = finder.contract, finder.contract.dataset
     stored, record = corrections(store, dataset, day), record_of(store, dataset, day)
-    own = [correction for correction in stored if in_correction(finder, correction, record.latest if record else None)]
+    own = in_corrections(finder, stored, record.latest if record else None)
     if record:
         clear_superseded(store, contract, day, record)
     for arrival in arrivals(store, dataset, day):

@@ -1,9 +1,10 @@
 """Where one person's rows are, and which rows of other datasets refer to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from itertools import compress
 from pathlib import Path
 
 import polars as pl
@@ -54,11 +55,14 @@ def in_quarantine(finder: Finder, held: pl.DataFrame, edition: Edition | None) -
     return found
 
 
-def in_correction(finder: Finder, correction: Correction, edition: Edition | None) -> bool:
-    schema = dict.fromkeys([*finder.contract.by_name, RECORD], pl.String)
-    rows = pl.DataFrame([correction.place.delivered, correction.values], schema=schema)
-    rows = rows.with_columns(pl.lit(correction.file).alias(FILE), pl.lit(1).alias(LINE))
-    return bool(in_quarantine(finder, rows, edition).any())
+def in_corrections(finder: Finder, stored: Sequence[Correction], edition: Edition | None) -> list[Correction]:
+    """Those that hold the person, as delivered or as corrected."""
+    schema = dict.fromkeys([*finder.contract.by_name, RECORD, FILE], pl.String)
+    texts = [text | {FILE: each.file} for each in stored for text in (each.place.delivered, each.values)]
+    lines = pl.col(RECORD).str.count_matches("[\r\n]").fill_null(0) + 1
+    rows = pl.DataFrame(texts, schema=schema).with_columns((lines.cum_sum() - lines).alias(LINE))
+    found = in_quarantine(finder, rows, edition)
+    return list(compress(stored, found.gather_every(2) | found.gather_every(2, offset=1)))
 
 
 def search(store: Store, finder: Finder) -> list[Found]:
@@ -99,8 +103,7 @@ def _in_warehouse(store: Store, finder: Finder) -> Iterator[Found]:
             yield Found(f"rejected rows of {part}", count_in(finder, judged_path(store, name, day, latest.accepted)))
         held = scan(judged_path(store, name, day, latest.quarantine)).collect()
         yield Found(f"quarantine of {part}", int(in_quarantine(finder, held, latest).sum()))
-        corrected = [in_correction(finder, correction, latest) for correction in corrections(store, name, day)]
-        yield Found(f"corrections of {part}", sum(corrected))
+        yield Found(f"corrections of {part}", len(in_corrections(finder, corrections(store, name, day), latest)))
 
 
 def count_in(finder: Finder, path: Path) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
@@ -44,6 +45,9 @@ class Day:
         standing = self.before and self.before.standing
         self.standing = {file.name: file for file in standing.files if not file.copy_of} if standing else {}
         self.damaged = damaged_parts(self.store, self.contract, self.day, self.rejudge)
+        self.corrected: dict[str, list[Correction]] = {}
+        for correction in corrections(self.store, self.contract.dataset, self.day):
+            self.corrected.setdefault(correction.file, []).append(correction)
 
     def select(self, intake: Intake, unusable: dict[str, Remark]) -> Selection:
         """The landed files, and the last good version of each that has vanished or can't be used."""
@@ -144,18 +148,25 @@ class Day:
         )
 
     def corrections(self, file: Arrival | JudgedFile) -> dict[int, Correction]:
-        stored = corrections(self.store, self.contract.dataset, self.day)
-        return attached(stored, self.contract, file.name, file.sha256, self.raw(file))
+        return attached(self.corrected.get(file.name, ()), self.contract, file.name, file.sha256, self.raw(file))
 
-    def unsettled(self, earlier: JudgedFile, arrival: Arrival) -> pl.Series | None:
-        """The lines of the records that were not published. None if all are to be judged afresh."""
+    @cached_property
+    def held_lines(self) -> dict[str, pl.Series] | None:
+        """For each file, the lines in the standing edition's quarantine. None if that is damaged."""
         assert self.before and self.before.standing
         path = judged_path(self.store, self.contract.dataset, self.day, self.before.standing.quarantine)
         if path in self.damaged:
             return None
         # Every line of a held record, as those that a quote swallowed may yet become records of their own.
         lines = pl.int_ranges(LINE, pl.col(LINE) + 1 + pl.col(RECORD).str.count_matches("\r\n?|\n").fill_null(0))
-        held = scan(path).filter(pl.col(FILE) == earlier.name).select(lines.explode().cast(pl.UInt32)).collect()[LINE]
+        held = scan(path).select(FILE, lines).explode(LINE).cast({LINE: pl.UInt32}).collect()
+        return {own[FILE][0]: own[LINE] for own in held.partition_by(FILE)}
+
+    def unsettled(self, earlier: JudgedFile, arrival: Arrival) -> pl.Series | None:
+        """The lines of the records that were not published. None if all are to be judged afresh."""
+        if self.held_lines is None:
+            return None
+        held = self.held_lines.get(earlier.name, pl.Series(LINE, dtype=pl.UInt32))
         if earlier.sha256 == arrival.sha256:
             return held
         if self.day is None or not is_kept(self.store, self.contract, self.day, earlier.name, earlier.sha256):
