@@ -1,9 +1,9 @@
 """The gate with no project around it: for `kiosko check` and for Python."""
 
-import filecmp
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -16,9 +16,11 @@ from kiosko_platform.contracts.file_pattern import day_in
 from kiosko_platform.contracts.loading import load_contract
 from kiosko_platform.errors import KioskoError, UnreadableError, naming
 from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.opening import Content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
 from kiosko_platform.gate.judge import Judgement, judge
+from kiosko_platform.gate.resaved import originals, outline
 from kiosko_platform.gate.split import quarantine_schema
 from kiosko_platform.gate.streaming import Write, parquet_writer
 from kiosko_platform.gate.verdict import Verdict
@@ -73,17 +75,12 @@ def check(
     if absent := [path for path in paths if not path.is_file()]:
         raise KioskoError(f"{absent[0]} is not a file. Check the path.")
     distinct_names = len({path.name for path in paths}) == len(paths)
-    deliveries: list[Delivery] = []
-    by_size: dict[int, list[Delivery]] = {}
-    remarks = []
-    for content in contents:
-        name = "frame" if not isinstance(content, Path) else content.name if distinct_names else str(content)
-        rivals = by_size.setdefault(content.stat().st_size, []) if isinstance(content, Path) else []
-        if original := next((d.name for d in rivals if _same_file(d.content, content)), None):
-            remarks.append(Remark("volume", f"{name} is a copy of {original}, and counts once"))
-        else:
-            deliveries.append(Delivery(name, content, _arrival(content, contract, as_of)))
-            rivals.append(deliveries[-1])
+    names = ["frame" if not isinstance(c, Path) else c.name if distinct_names else str(c) for c in contents]
+    copies = _copies(contents, contract)
+    remarks = [Remark("volume", f"{names[n]} is a copy of {names[of]}, and counts once") for n, of in copies.items()]
+    deliveries = [
+        Delivery(names[n], c, _arrival(c, contract, as_of)) for n, c in enumerate(contents) if n not in copies
+    ]
     tables = {table: _reference(table, references, contract) for table, _ in contract.references}
     judgement = judge(contract, deliveries, Surroundings(_day(paths, contract), tables, remarks=remarks), accept, hold)
     if judgement.unreadable and not judgement.files:
@@ -110,8 +107,18 @@ def output_files(folder: Path | None, contract: Contract) -> Iterator[tuple[Writ
             path.replace(folder / path.name)
 
 
-def _same_file(one: Content, other: Content) -> bool:
-    return isinstance(one, Path) and isinstance(other, Path) and filecmp.cmp(one, other, shallow=False)
+def _copies(contents: Sequence[Content], contract: Contract) -> dict[int, int]:
+    """The place in the list of each file that repeats an earlier one, and of that one."""
+    paths = {n: content for n, content in enumerate(contents) if isinstance(content, Path)}
+    sizes, first, copies = Counter(path.stat().st_size for path in paths.values()), dict[str, int](), {}
+    for n, path in paths.items():
+        with suppress(PermissionError):  # The gate will say so.
+            if sizes[path.stat().st_size] > 1 and (original := first.setdefault(sha256_of(path), n)) != n:
+                copies[n] = original
+    if contract.keys or len(paths) < 2:
+        return copies
+    rest = {n: (path, outline(path, contract)) for n, path in paths.items() if n not in copies}
+    return copies | originals(rest, contract)
 
 
 def _arrival(content: Content, contract: Contract, as_of: datetime | str | None) -> datetime:

@@ -13,6 +13,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.errors import DeniedError, KioskoError, UnreadableError
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.chunks import RECORD
 from kiosko_platform.gate.formats.opening import format_of
 from kiosko_platform.gate.values import read_values
@@ -31,14 +32,14 @@ from kiosko_platform.warehouse.access import current_account
 from kiosko_platform.warehouse.arrivals import arrivals, known_arrival, save_arrivals
 from kiosko_platform.warehouse.corrections import attached, corrections, save_corrections
 from kiosko_platform.warehouse.days import DayRecord, Edition, judged_path, record_of, records, save_record, store_part
-from kiosko_platform.warehouse.disk import sha256_of, signature
+from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.finder import Finder
 from kiosko_platform.warehouse.ingest import clear_superseded
 from kiosko_platform.warehouse.intake import keep, raw_path
 from kiosko_platform.warehouse.publishing import publish, publish_quarantine
 from kiosko_platform.warehouse.scrubbing import scrub
+from kiosko_platform.warehouse.staleness import dependencies
 from kiosko_platform.warehouse.store import Store
-from kiosko_platform.warehouse.surroundings import version_of
 from kiosko_platform.warehouse.tables import scan
 from kiosko_platform.warehouse.tombstones import Tombstone, erasure_key, tombstones
 from kiosko_platform.wording import suggest
@@ -188,7 +189,7 @@ def _erase_from_warehouse(store: Store, finder: Finder, day: date | None) -> Non
     )
     save_record(store, dataset, day, filtered)
     clear_superseded(store, contract, day, filtered)
-    if filtered.depends_on["own"] != version_of(store, contract, day, "own"):
+    if filtered.depends_on.own != dependencies(store, contract, day).own:
         with suppress(KioskoError):  # The next run reports what keeps the day from being judged.
             admit(store.acting_as("extractor"), dataset, day)
     publish(store, store.project.tables[dataset], day)

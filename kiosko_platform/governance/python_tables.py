@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kiosko_platform.contracts.tables import quarantine_name, raw_name
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.fact import Fact
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.store import Store
 
 _NOTE = ".made.json"

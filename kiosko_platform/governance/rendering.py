@@ -7,12 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.contracts.contract import Column
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.parquet import as_text
 from kiosko_platform.gate.values import read_values
 from kiosko_platform.governance.identifiers import IDENTIFIER, SHORTEST
 from kiosko_platform.governance.masks import is_custom, masked, masked_paths
 from kiosko_platform.governance.views import Shown, View
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.tables import scan
 
 

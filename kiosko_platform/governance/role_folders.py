@@ -6,8 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.fact import Fact
-from kiosko_platform.warehouse.disk import private_folder, sha256_of
+from kiosko_platform.warehouse.disk import private_folder
 from kiosko_platform.warehouse.incidents import about, report
 from kiosko_platform.warehouse.store import Store
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.tables import no_rows
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.governance.masks import mask_version, token_key
 from kiosko_platform.governance.rendering import render
 from kiosko_platform.governance.review import reconcile
 from kiosko_platform.governance.role_folders import Served, commit, expel_intruders, intruders, roles_on_disk, served
 from kiosko_platform.governance.views import View, plan_views
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.duckdb_views import all_rows_in, build_database
 from kiosko_platform.warehouse.store import Outcome, Store, day_named, part_name
 from kiosko_platform.warehouse.tables import fits, is_whole, own_stamps, part_path

@@ -19,10 +19,10 @@ from kiosko_platform.warehouse.days import judged_days, record_of, records
 from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.duckdb_views import warehouse_database_is_current
 from kiosko_platform.warehouse.incidents import failed_steps, incidents
-from kiosko_platform.warehouse.ingest import needs_judging
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.models import stale_days
 from kiosko_platform.warehouse.publishing import is_published, quarantine_is_published
+from kiosko_platform.warehouse.staleness import needs_judging
 from kiosko_platform.warehouse.store import Store
 
 REPORTS = ("catalog.yaml", "site/index.html", "evidence/governance-summary.json")

@@ -8,8 +8,8 @@ from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.operations.plan import GOVERN, Work, reported_state
 from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.landing import Landing
+from kiosko_platform.warehouse.staleness import dependencies
 from kiosko_platform.warehouse.store import Store
-from kiosko_platform.warehouse.surroundings import version_of
 
 QUIET_SECONDS = 60
 
@@ -30,7 +30,7 @@ def state_behind(store: Store, work: Work, landing: Landing) -> str:
     tables = [store.project.tables[name] for name in work.tables] or list(store.project.tables.values())
     names = dict.fromkeys(name for table in tables for name in (table.name, *table.inputs))
     stored = [signature(path) for name in names if (path := store.path("tables", name, "stamps.json")).exists()]
-    own = [version_of(store, table.contract, work.day, "own") for table in tables if table.contract]
+    own = [dependencies(store, table.contract, work.day).own for table in tables if table.contract]
     paths = [path for file in _files(work, landing) for path in (file, manifest_path(file)) if path.exists()]
     files = [(str(path), signature(path)) for path in paths]
     # The hour is in it, so that what failed for a passing reason is tried again.

@@ -4,9 +4,9 @@ from datetime import date, datetime
 from pathlib import Path
 
 from kiosko_platform.contracts.tables import Table
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.fact import Fact
 from kiosko_platform.gate.verdict import Verdict
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 
 
@@ -18,6 +18,8 @@ class JudgedFile(Fact):
     accepted: int
     fresh: bool
     copy_of: date | None
+    outline: str | None = None
+    """If the contract has no key: what a copy that was saved another way would share with it."""
 
 
 class Edition(Fact):
@@ -42,6 +44,17 @@ class Edition(Fact):
         return [self.accepted, self.quarantine, *self.observed.values()]
 
 
+class Dependencies(Fact):
+    """The versions of all but the delivered files whose change could alter a verdict."""
+
+    own: str
+    """The contract's rules, and the day's corrections and erasures."""
+    manifests: dict[str, str]
+    tables: dict[str, str]
+    days: dict[date, str]
+    """The other days that hold keys or files of this one."""
+
+
 class DayRecord(Fact):
     verdict: Verdict
     run_id: str | None
@@ -54,8 +67,7 @@ class DayRecord(Fact):
     """The original of each file that only repeats another."""
     unusable: list[str]
     """Files that were unreadable or emptied."""
-    depends_on: dict[str, str]
-    """The versions of all else whose change could alter the verdict."""
+    depends_on: Dependencies
 
     @property
     def missing(self) -> bool:

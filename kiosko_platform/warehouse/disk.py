@@ -1,6 +1,5 @@
 """The data folder as files: owner-only, locked across processes, and written aside and renamed into place."""
 
-import hashlib
 import os
 import shutil
 import uuid
@@ -12,6 +11,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.checksum import sha256_of
 
 FORMAT_VERSION = 1
 _LARGE_CACHE = 4 << 20
@@ -38,11 +38,6 @@ def signature(path: Path) -> tuple[int, int, int]:
     """Changes whenever the file does, even if its modification time is set back."""
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Disk:

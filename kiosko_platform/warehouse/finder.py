@@ -10,13 +10,13 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.chunks import LINE, RECORD, Cells
 from kiosko_platform.gate.formats.csv import SEPARATORS
 from kiosko_platform.gate.formats.header import match_header
 from kiosko_platform.gate.formats.opening import format_of, header_of, read_text
 from kiosko_platform.gate.formats.text import is_gzip
 from kiosko_platform.gate.values import typed
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.tombstones import Tombstone, hmac_hex
 
 _PIECES = (re.compile(r'[^,;\t|"{}]+'), re.compile(r"""[^\s,;|"'{}<>:]+"""))

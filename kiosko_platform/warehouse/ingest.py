@@ -1,6 +1,5 @@
 """From the landing folder to a stored verdict. Writing the day's record is the one step that makes it count."""
 
-import shutil
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -9,9 +8,9 @@ from pathlib import Path
 from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.file_pattern import expected_path
-from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
+from kiosko_platform.gate.checksum import sha256_of
+from kiosko_platform.gate.inputs import Remark, Surroundings
 from kiosko_platform.gate.judge import Judgement, judge
 from kiosko_platform.gate.split import quarantine_schema
 from kiosko_platform.gate.streaming import parquet_writer
@@ -20,48 +19,19 @@ from kiosko_platform.warehouse.days import (
     DayRecord,
     Edition,
     JudgedFile,
-    is_due,
     is_retired,
     judged_path,
     record_of,
-    retired_parts,
     save_record,
     store_part,
 )
 from kiosko_platform.warehouse.deliveries import Day, Selection
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.intake import Intake, raw_path, take_in
-from kiosko_platform.warehouse.landing import Files, state_of
+from kiosko_platform.warehouse.landing import Files
+from kiosko_platform.warehouse.publishing import withdraw
+from kiosko_platform.warehouse.staleness import dependencies, is_awaited, needs_judging, waits_on_references
 from kiosko_platform.warehouse.store import Store, part_name
-from kiosko_platform.warehouse.surroundings import surroundings, version_of
-
-
-def needs_judging(store: Store, contract: Contract, day: date | None, files: Files) -> bool:
-    """Whether the day's record is out of date. Only a file whose size or times have changed is read."""
-    if is_retired(store, contract.dataset, day):
-        return False
-    if not (record := record_of(store, contract.dataset, day)):
-        return bool(files)
-    if not files and not record.standing and not _is_awaited(store, contract, day):
-        return True
-    kept = {file.name for file in record.standing.files if not file.copy_of} if record.standing else set()
-    gone = record.seen.keys() - files.keys()
-    # The accepted rows of a rejected delivery are never read again.
-    needed = [record.latest.quarantine, *(record.standing.parts if record.standing else ())]
-    withdrawn = any(name not in kept or name in record.unusable for name in gone)
-    delivered = (
-        name not in record.seen or state_of(store, contract, p) != record.seen[name] for name, p in files.items()
-    )
-    outdated = (version_of(store, contract, day, name) != version for name, version in record.depends_on.items())
-    damaged = (store.disk.checksum(judged_path(store, contract.dataset, day, part)) != part for part in needed)
-    return withdrawn or any(delivered) or any(outdated) or any(damaged)
-
-
-def _is_awaited(store: Store, contract: Contract, day: date | None) -> bool:
-    """Whether having no file for the day is a failure by now."""
-    if day is None:
-        return not retired_parts(store, contract.dataset)
-    return day < store.project.policy.schedule.today() and is_due(store, store.project.tables[contract.dataset], day)
+from kiosko_platform.warehouse.surroundings import surroundings
 
 
 def ingest(
@@ -74,42 +44,19 @@ def ingest(
     rejudge: bool = False,
 ) -> DayRecord | None:
     """Judge the day and store the result. None if nothing is due and nothing came."""
-    contract, table = store.project.contract(dataset), store.project.tables[dataset]
+    contract = store.project.contract(dataset)
     with store.disk.lock(dataset), store.disk.scratch() as folder:
         before = record_of(store, dataset, day)
         if is_retired(store, dataset, day):
             return None
-        if not (files or (before and before.standing) or _is_awaited(store, contract, day)):
+        if not (files or (before and before.standing) or is_awaited(store, contract, day)):
             if before:
-                _withdraw(store, contract, day)
+                withdraw(store, dataset, day)
             return None
         if before and day is None and not (as_of or rejudge or needs_judging(store, contract, day, files)):
             return before
         past = Day(store, contract, day, before, rejudge, override(store, contract, day, as_of))
-        intake = take_in(store, contract, day, files, past.asked, before)
-        names = ["own", *(f"manifest:{name}" for name in intake.unreadable), *(f"table:{t}" for t in table.inputs)]
-        versions = {name: version_of(store, contract, day, name) for name in names}
-        unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
-        around = replace(surroundings(store, contract, day, past.damaged), guarded=guarded)
-        while True:  # Judged again, with its last good version, for each file that turns out to be spoiled.
-            chosen = past.select(intake, unusable)
-            deliveries = past.deliveries(chosen.arrivals)
-            judgement = _judge(contract, deliveries, around, chosen, intake, folder)
-            if not (spoiled := _spoiled(past, chosen, judgement)):
-                break
-            unusable |= spoiled
-        _refuse_if_in_doubt(past, folder / "accepted")
-        edition = _store_edition(past, chosen, deliveries, judgement, folder)
-        record = DayRecord(
-            verdict=judgement.verdict,
-            run_id=store.run_id,
-            latest=edition,
-            standing=edition if judgement.verdict.published else before and before.standing,
-            seen=intake.seen,
-            copies=chosen.copies,
-            unusable=[*unusable, *judgement.unreadable],
-            depends_on=_dependencies(past, judgement, deliveries, versions),
-        )
+        record = _judged(past, take_in(store, contract, day, files, past.asked, before), guarded, folder)
         if not before or before.model_copy(update={"run_id": store.run_id}) != record:
             _audit(past, record)
             save_record(store, dataset, day, record)
@@ -117,13 +64,33 @@ def ingest(
         return record
 
 
-def _withdraw(store: Store, contract: Contract, day: date | None) -> None:
-    """Drop the verdict of a day that never published anything, and that has no file and needs none."""
-    dataset, part = contract.dataset, part_name(day)
-    store.audit("withdraw", f"{dataset}/{part}", store.project.tables[dataset].path)
-    store.acting_as("transformer").target("tables", quarantine_name(dataset), f"{part}.parquet").unlink(missing_ok=True)
-    clear_superseded(store, contract, day, None)
-    shutil.rmtree(store.target("judged", dataset, part))
+def _judged(past: Day, intake: Intake, guarded: frozenset[str], folder: Path) -> DayRecord:
+    store, contract, day = past.store, past.contract, past.day
+    # Taken before they are read, so that a change in the meantime has the day run again.
+    versions = dependencies(store, contract, day, intake.unreadable, store.project.tables[contract.dataset].inputs)
+    around = replace(surroundings(store, contract, day, past.others, past.damaged), guarded=guarded)
+    unusable = {name: Remark("validity", cause, fails=True) for name, cause in intake.unreadable.items()}
+    while True:  # Judged again, with its last good version, for each file that turns out to be spoiled.
+        chosen = past.select(intake, unusable)
+        judgement = _judge(contract, around, chosen, intake, folder)
+        if not (spoiled := _spoiled(past, chosen, judgement)):
+            break
+        unusable |= spoiled
+    _refuse_if_in_doubt(past, folder / "accepted")
+    edition, verdict = _store_edition(past, chosen, judgement, folder), judgement.verdict
+    holders = judgement.holders | {delivery.copy_of for delivery in chosen.deliveries if delivery.copy_of}
+    tables = versions.tables if chosen.deliveries and waits_on_references(contract, verdict) else {}
+    days = dependencies(store, contract, day, days=holders).days
+    return DayRecord(
+        verdict=verdict,
+        run_id=store.run_id,
+        latest=edition,
+        standing=edition if verdict.published else past.before and past.before.standing,
+        seen=intake.seen,
+        copies=chosen.copies,
+        unusable=[*unusable, *judgement.unreadable],
+        depends_on=versions.model_copy(update={"tables": tables, "days": days}),
+    )
 
 
 def _refuse_if_in_doubt(past: Day, accepted: Path) -> None:
@@ -138,23 +105,16 @@ def _refuse_if_in_doubt(past: Day, accepted: Path) -> None:
         )
 
 
-def _judge(
-    contract: Contract,
-    deliveries: list[Delivery],
-    around: Surroundings,
-    chosen: Selection,
-    intake: Intake,
-    folder: Path,
-) -> Judgement:
+def _judge(contract: Contract, around: Surroundings, chosen: Selection, intake: Intake, folder: Path) -> Judgement:
     remarks = chosen.remarks
-    if not deliveries and not intake.seen:
+    if not chosen.deliveries and not intake.seen:
         absent = f"no file at {expected_path(contract.source.files or '', around.day)}"
         remarks = [Remark("volume", absent, fails=True), Remark("freshness", absent, fails=True)]
     with (
         parquet_writer(folder / "accepted", schema_of(contract)) as accept,
         parquet_writer(folder / "quarantine", quarantine_schema(contract)) as hold,
     ):
-        return judge(contract, deliveries, replace(around, remarks=remarks), accept, hold)
+        return judge(contract, chosen.deliveries, replace(around, remarks=remarks), accept, hold)
 
 
 def _spoiled(past: Day, chosen: Selection, judgement: Judgement) -> dict[str, Remark]:
@@ -177,9 +137,7 @@ def _spoiled(past: Day, chosen: Selection, judgement: Judgement) -> dict[str, Re
     return spoiled
 
 
-def _store_edition(
-    past: Day, chosen: Selection, deliveries: list[Delivery], judgement: Judgement, folder: Path
-) -> Edition:
+def _store_edition(past: Day, chosen: Selection, judgement: Judgement, folder: Path) -> Edition:
     store, dataset = past.store, past.contract.dataset
     stored = partial(store_part, store, dataset, past.day)
     observed = {}
@@ -195,8 +153,9 @@ def _store_edition(
             accepted=outcome.accepted,
             fresh=outcome.fresh,
             copy_of=delivery.copy_of,
+            outline=chosen.outlines.get(delivery.name),
         )
-        for delivery in deliveries
+        for delivery in chosen.deliveries
         if (outcome := judgement.files.get(delivery.name))
     ]
     return Edition(
@@ -208,19 +167,6 @@ def _store_edition(
         origins=store.project.tables[dataset].origins,
         strict=not judgement.spared and (past.contract.on_violation != "alert" or judgement.verdict.passed),
     )
-
-
-def _dependencies(
-    past: Day, judgement: Judgement, deliveries: list[Delivery], versions: dict[str, str]
-) -> dict[str, str]:
-    """A new reference or a change to another day can only release rows, so it matters only where some failed."""
-    failed = {result.check for result in judgement.verdict.failures}
-    waiting = failed & {"consistency", "accuracy"} or ("volume" in failed and past.contract.sla.expect_each)
-    days = sorted(judgement.holders | {delivery.copy_of for delivery in deliveries if delivery.copy_of})
-    holders = {f"day:{day}": version_of(past.store, past.contract, past.day, f"day:{day}") for day in days}
-    return {
-        name: v for name, v in versions.items() if (waiting and deliveries) or not name.startswith("table:")
-    } | holders
 
 
 def _audit(past: Day, record: DayRecord) -> None:
@@ -237,9 +183,9 @@ def _audit(past: Day, record: DayRecord) -> None:
     )
 
 
-def clear_superseded(store: Store, contract: Contract, day: date | None, record: DayRecord | None) -> None:
+def clear_superseded(store: Store, contract: Contract, day: date | None, record: DayRecord) -> None:
     """Delete the day's stored files that its record doesn't name."""
-    editions = [edition for edition in (record.latest, record.standing) if edition] if record else []
+    editions = [edition for edition in (record.latest, record.standing) if edition]
     needed = {judged_path(store, contract.dataset, day, part) for edition in editions for part in edition.parts}
     needed |= {raw_path(store, contract, day, file.name, file.sha256) for edition in editions for file in edition.files}
     raw, judged = (store.target(zone, contract.dataset, part_name(day)) for zone in ("raw", "judged"))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.text import is_gzip
 from kiosko_platform.warehouse.arrivals import (
     Arrival,
@@ -17,7 +18,7 @@ from kiosko_platform.warehouse.arrivals import (
     save_arrivals,
 )
 from kiosko_platform.warehouse.days import DayRecord, retired_parts
-from kiosko_platform.warehouse.disk import sha256_of, signature
+from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.duckdb_source import export_table
 from kiosko_platform.warehouse.finder import Finder
 from kiosko_platform.warehouse.landing import Files, state_of

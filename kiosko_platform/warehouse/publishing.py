@@ -64,6 +64,16 @@ def publish_quarantine(store: Store, dataset: str, day: date | None) -> DayRecor
         return record
 
 
+def withdraw(store: Store, dataset: str, day: date | None) -> None:
+    """Drop all of a day that never published anything, and that has no file and needs none."""
+    part = part_name(day)
+    store.audit("withdraw", f"{dataset}/{part}", store.project.tables[dataset].path)
+    store.acting_as("transformer").target("tables", quarantine_name(dataset), f"{part}.parquet").unlink(missing_ok=True)
+    for path in store.target("raw", dataset, part).glob("*"):
+        path.unlink()
+    shutil.rmtree(store.target("judged", dataset, part))
+
+
 def _twin(path: Path, folder: Path) -> Path:
     """The same content under another name, at no cost where the file system has hard links."""
     try:

@@ -7,19 +7,24 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.declared import digest
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.arrival import manifest_path
 from kiosko_platform.gate.inputs import Surroundings
-from kiosko_platform.warehouse.arrivals import arrivals
-from kiosko_platform.warehouse.corrections import corrections
 from kiosko_platform.warehouse.days import Edition, judged_path, record_of, records
-from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.store import Store
-from kiosko_platform.warehouse.tables import own_stamps, part_path, readable_parts, scan, stamp_of, stamps
+from kiosko_platform.warehouse.tables import own_stamps, part_path, readable_parts, scan, stamps
+
+Editions = dict[date, Edition]
 
 
-def surroundings(store: Store, contract: Contract, day: date | None, damaged: Container[Path] = ()) -> Surroundings:
+def other_days(store: Store, dataset: str, day: date | None) -> Editions:
+    """Their standing editions."""
+    standing = ((other, record.standing) for other, record in records(store, dataset).items())
+    return {other: edition for other, edition in standing if other and edition and other != day}
+
+
+def surroundings(
+    store: Store, contract: Contract, day: date | None, others: Editions, damaged: Container[Path] = ()
+) -> Surroundings:
     references = {}
     for table in (store.project.tables[name] for name in store.project.tables[contract.dataset].inputs):
         if not (parts := own_stamps(store, table)):
@@ -29,7 +34,6 @@ def surroundings(store: Store, contract: Contract, day: date | None, damaged: Co
         references[table.name] = scan(*readable_parts(store, table, parts))
     if day is None:
         return Surroundings(None, references)
-    others = _other_days(store, contract, day)
     claimed = {str(path): other for path, other in _claimed(store, contract, day, others) if path not in damaged}
     observed: dict[str, list[pl.LazyFrame]] = {}
     for name, path, _ in _observed(store, contract, day, others):
@@ -39,9 +43,11 @@ def surroundings(store: Store, contract: Contract, day: date | None, damaged: Co
     return Surroundings(day, references, claimed, observed, [others[other].rows for other in weeks if other in others])
 
 
-def damaged_parts(store: Store, contract: Contract, day: date | None, rejudge: bool) -> dict[Path, date | None]:
+def damaged_parts(
+    store: Store, contract: Contract, day: date | None, others: Editions, rejudge: bool
+) -> dict[Path, date | None]:
     """The stored files that judging the day needs and that are corrupt or gone, each with its own day."""
-    dataset, others = contract.dataset, _other_days(store, contract, day)
+    dataset = contract.dataset
     needed: dict[Path, date | None] = {}
     if not rejudge and (record := record_of(store, dataset, day)) and record.standing:
         needed[judged_path(store, dataset, day, record.standing.quarantine)] = day
@@ -52,15 +58,7 @@ def damaged_parts(store: Store, contract: Contract, day: date | None, rejudge: b
     return {path: own for path, own in needed.items() if store.disk.checksum(path) != path.stem}
 
 
-def standing_editions(store: Store, dataset: str) -> dict[date, Edition]:
-    return {day: record.standing for day, record in records(store, dataset).items() if day and record.standing}
-
-
-def _other_days(store: Store, contract: Contract, day: date | None) -> dict[date, Edition]:
-    return {other: edition for other, edition in standing_editions(store, contract.dataset).items() if other != day}
-
-
-def _claimed(store: Store, contract: Contract, day: date, others: dict[date, Edition]) -> Iterator[tuple[Path, date]]:
+def _claimed(store: Store, contract: Contract, day: date, others: Editions) -> Iterator[tuple[Path, date]]:
     """A day holds a key from when it accepts it, until it has published an edition without it."""
     if not contract.keys:
         return
@@ -71,28 +69,10 @@ def _claimed(store: Store, contract: Contract, day: date, others: dict[date, Edi
             yield part_path(store, contract.dataset, known), known
 
 
-def _observed(
-    store: Store, contract: Contract, day: date, others: dict[date, Edition]
-) -> Iterator[tuple[str, Path, date]]:
+def _observed(store: Store, contract: Contract, day: date, others: Editions) -> Iterator[tuple[str, Path, date]]:
     """What each column with a learned baseline showed on each earlier day of its window."""
     for column in contract.columns:
         if window := column.baseline and column.baseline.learn_days:
             for other, edition in others.items():
                 if 0 < (day - other).days <= window and (version := edition.observed.get(column.name)):
                     yield column.name, judged_path(store, contract.dataset, other, version), other
-
-
-def version_of(store: Store, contract: Contract, day: date | None, dependency: str) -> str:
-    """The present version of something that a verdict depends on."""
-    kind, _, name = dependency.partition(":")
-    if kind == "table":
-        return digest([stamp.version for stamp in stamps(store, name).values()])
-    if kind == "manifest":
-        return digest((path := manifest_path(store.path("landing", name))).exists() and signature(path))
-    if kind == "day":
-        other = date.fromisoformat(name)
-        record, stamp = record_of(store, contract.dataset, other), stamp_of(store, contract.dataset, other)
-        return digest(record and record.standing and record.standing.accepted, stamp and stamp.version)
-    erased = [arrival.erased_lines for arrival in arrivals(store, contract.dataset, day) if arrival.erased_lines]
-    decided = [(c.file, c.sha256, c.line, c.action, c.values) for c in corrections(store, contract.dataset, day)]
-    return digest(contract.rules_version, decided, erased)

@@ -8,9 +8,9 @@ import polars as pl
 
 from kiosko_platform.contracts.tables import Table, quarantine_name
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.fact import Fact
 from kiosko_platform.gate.formats.parquet import scan_parquet
-from kiosko_platform.warehouse.disk import sha256_of
 from kiosko_platform.warehouse.duckdb_views import refresh_warehouse_database
 from kiosko_platform.warehouse.store import Store, day_named, part_name
 

@@ -22,7 +22,7 @@ from kiosko_platform.gate.judge import judge
 from kiosko_platform.warehouse.ingest import ingest
 from kiosko_platform.warehouse.landing import files_of, survey_landing
 from kiosko_platform.warehouse.store import open_store
-from kiosko_platform.warehouse.surroundings import surroundings
+from kiosko_platform.warehouse.surroundings import other_days, surroundings
 
 FIRST_MEASURED = date(2011, 3, 1)
 ERRORS = {"ten times too high": 10, "ten times too low": 0.1}
@@ -49,7 +49,7 @@ def measure(store):
         ).verdict
         if day < FIRST_MEASURED:
             continue
-        around = surroundings(store, contract, day)
+        around = surroundings(store, contract, day, other_days(store, "sales", day))
         rows = pl.concat(pl.read_csv(path, infer_schema=False) for path in files.values())
         keys = ranges(price, price.baseline, contract, around)["key"]
         rows = rows.filter(pl.col("StockCode").is_in(keys.implode()))

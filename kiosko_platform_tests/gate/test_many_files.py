@@ -40,6 +40,17 @@ def test_one_stores_decimal_commas_cast_no_doubt_on_anothers_points(tmp_path):
     assert result.quarantine["id", "_file"].rows() == [("B", "berlin.csv")]
 
 
+def test_with_no_key_the_same_records_in_another_format_count_once(tmp_path):
+    (tmp_path / "a.csv").write_text("item,price\ntea,1.20\npie,x\n")
+    (tmp_path / "b.jsonl").write_text('{"item": "pie", "price": "x"}\n{"item": "tea", "price": 1.2}\n')
+    (tmp_path / "c.csv").write_text("item,price\ntea,1.20\npie,y\n")
+    terms = contract({"name": "item", "type": "string"}, {"name": "price", "type": "decimal"})
+    result = run_full_gate(sorted(tmp_path.iterdir()), terms, as_of=AS_OF)
+
+    assert result.quarantine["_file"].to_list() == ["a.csv", "c.csv"]
+    assert "b.jsonl is a copy of a.csv" in result["volume"].detail
+
+
 def test_each_file_has_its_own_arrival(tmp_path):
     for name, arrival in (("early", "08:00"), ("late", "12:00")):
         (tmp_path / f"{name}.csv").write_text(f"id,at\n{name},2026-08-03T10:00:00\n")

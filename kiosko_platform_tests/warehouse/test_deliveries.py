@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 from itertools import permutations
 
@@ -90,6 +91,40 @@ def test_a_copy_counts_once_even_after_its_original_is_corrected(till, key):
     till.sell(D1, "a", "c")
     till.settle()
     assert till.ids() == ["a", "c"]
+
+
+def reordered(content):
+    header, *records = content.replace(b",", b";").splitlines()
+    return b"\r\n".join([header, *reversed(records)])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "saved"),
+    [("csv.gz", gzip.compress), ("csv", reordered), ("csv", lambda content: re.sub(rb"T(\d\d)", rb" \1", content))],
+)
+def test_with_no_key_a_file_that_was_saved_another_way_is_a_copy_too(till, suffix, saved):
+    till.terms(key=False)
+    content = saved(till.sell(D1, "a", "b").read_bytes())
+    till.deliver(f"sales_{D1}_again.{suffix}", content, f"{D1}T23:00:00")
+    till.deliver(f"sales_{D2}.{suffix}", content, f"{D2}T01:00:00")
+    till.sell(D1, "a", "c", part="_other")
+    till.settle()
+    assert f"sales_{D1}_again.{suffix} is a copy of sales_{D1}.csv" in till.settle(D1).verdict["volume"].detail
+    assert till.ids() == ["a", "a", "b", "c"]
+    assert till.held() == {key: [f"the same file was published on {D1}"] for key in "ab"}
+
+
+def test_with_no_key_an_earlier_version_under_a_new_name_is_a_copy_unless_it_was_another_stores(till):
+    till.terms(key=False)
+    versions = [till.sell(D1, "a", "b").read_bytes(), till.sell(D1, "y", part="_1").read_bytes()]
+    till.settle()
+    till.sell(D1, "a", "c")
+    till.sell(D1, "x", part="_1")
+    till.settle()
+    for n, content in enumerate(versions, 2):
+        till.deliver(f"sales_{D1}_{n}.csv", content, f"{D1}T23:00:00")
+    till.settle()
+    assert till.ids() == ["a", "c", "x", "y"]
 
 
 def test_a_copy_counts_once_its_unpublished_original_is_removed(till):
