@@ -94,7 +94,7 @@ def _column_edits(sql: str, contract: Contract) -> Iterator[_Edit]:
         # Times that are compared with each other keep their zone, in case a clock change lies between.
         if isinstance(test, exp.Predicate) and sum(other is test for other in tests.values()) > 1:
             yield start, length, quoted(_ZONED + column.name)
-        # A product past 64 bits would wrap round.
-        is_factor = isinstance(column.parent, exp.Mul) and not column.parent.find(exp.Interval)
-        if is_factor and types.get(column.name) == "integer":
+        # A result past 64 bits would wrap round.
+        is_term = isinstance(column.parent, exp.Mul | exp.Add | exp.Sub) and not column.parent.find(exp.Interval)
+        if is_term and types.get(column.name) == "integer":
             yield start, length, f"cast({quoted(column.name)} as hugeint)"

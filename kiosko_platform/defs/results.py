@@ -1,6 +1,5 @@
-"""Verdicts and stamps as Dagster results. They carry counts, reasons and checksums, and no rows or keys."""
+"""Verdicts and stamps as Dagster results. They carry counts, reasons and checksums, and no rows."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +8,10 @@ import dagster as dg
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.defs import markdown
-from kiosko_platform.gate.verdict import ROW_CHECKS, Check, CheckResult
+from kiosko_platform.gate.verdict import ROW_CHECKS, Check
 from kiosko_platform.warehouse.days import DayRecord
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import Stamp
-from kiosko_platform.wording import plural
 
 CHECK_DESCRIPTIONS: dict[Check, str] = {
     "completeness": "No required value is missing.",
@@ -24,15 +22,6 @@ CHECK_DESCRIPTIONS: dict[Check, str] = {
     "freshness": "The newest event was recent when the file arrived.",
     "volume": "The day has a file, and as many rows as expected.",
 }
-
-
-def without_keys(result: CheckResult) -> str:
-    """The detail, with counts in place of keys. A key may prove personal, and nothing erases Dagster's history."""
-    detail = re.sub(r"(^|; )(nothing from ).*?(?=; |$)", r"\1\2some that expect_each requires", result.detail)
-    for reason, count in result.reasons.items():
-        named = rf"(^|; )({re.escape(reason)}: ).*?(?=; |$)"
-        detail = re.sub(named, rf"\1\g<2>{plural(count, 'row')}", detail)
-    return detail
 
 
 def newest(inputs: dict[str, str]) -> dg.MetadataValue:
@@ -61,9 +50,7 @@ def table_made(store: Store, table: Table, stamp: Stamp) -> dg.MaterializeResult
 
 def delivery_made(store: Store, table: Table, record: DayRecord) -> dg.MaterializeResult:
     verdict, edition = record.verdict, record.latest
-    checks = markdown.table(
-        ["check", "status", "detail"], [(r.check, r.status, without_keys(r)) for r in verdict.checks]
-    )
+    checks = markdown.table(["check", "status", "detail"], [(r.check, r.status, r.detail) for r in verdict.checks])
     return made(
         store,
         digest(edition.accepted, edition.quarantine),
@@ -103,6 +90,6 @@ def check_results(record: DayRecord, declared: set[str]) -> Iterator[dg.AssetChe
                 check_name=result.check,
                 passed=result.status == "PASS",
                 severity=severity,
-                description=markdown.escaped(without_keys(result)),
-                metadata={**figures, "detail": without_keys(result)},
+                description=markdown.escaped(result.detail),
+                metadata={**figures, "detail": result.detail},
             )

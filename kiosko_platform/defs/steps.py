@@ -9,11 +9,9 @@ from typing import Any
 import dagster as dg
 
 from kiosko_platform.contracts.tables import quarantine_name, raw_name
-from kiosko_platform.defs.results import without_keys
 from kiosko_platform.errors import KioskoError, safe_message
 from kiosko_platform.operations.alerts import send_alerts
 from kiosko_platform.warehouse.access import Identity
-from kiosko_platform.warehouse.days import record_of
 from kiosko_platform.warehouse.incidents import about, incident_key, report
 from kiosko_platform.warehouse.store import Store, open_store
 
@@ -33,27 +31,14 @@ def step_asset(root: Path, spec: dg.AssetSpec, identity: Identity, body: Body, *
     @dg.multi_asset(specs=[spec], name=f"make_{spec.key.to_python_identifier()}", can_subset=True, **options)
     def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
         day = _day_of(context) if spec.partitions_def else None
-
-        def work(store: Store) -> list[Any]:
-            table = _table_of(store, spec.key.to_user_string())
-            results = body(context, store, day)
-            return [_failure(store, table, day, each) if isinstance(each, RefusedError) else each for each in results]
-
-        for result in as_step(context, root, identity, day, work):
-            if isinstance(result, dg.Failure):
-                raise result
+        for result in as_step(context, root, identity, day, lambda store: body(context, store, day)):
+            if isinstance(result, RefusedError):
+                raise dg.Failure(str(result), allow_retries=False)
             yield result
 
     # Only a step that is declared divisible may leave a check without a result. But the gate runs whole or not at all.
     whole: dict[str, Any] = {**compute.get_attributes_dict(), "can_subset": False}
     return dg.AssetsDefinition(**whole)
-
-
-def _failure(store: Store, dataset: str, day: date | None, refusal: RefusedError) -> dg.Failure:
-    message, record = str(refusal), record_of(store, dataset, day)
-    for result in record.verdict.failures if record else ():
-        message = message.replace(result.detail, without_keys(result))
-    return dg.Failure(message, allow_retries=False)
 
 
 def _day_of(context: Context) -> date:

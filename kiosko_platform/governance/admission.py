@@ -11,7 +11,7 @@ from kiosko_platform.governance.producer import heard, said_to_be_sensitive
 from kiosko_platform.governance.review import reconcile, update_state
 from kiosko_platform.warehouse.days import DayRecord, records
 from kiosko_platform.warehouse.duckdb_source import source_table
-from kiosko_platform.warehouse.incidents import about, report, report_verdict
+from kiosko_platform.warehouse.incidents import about, incident_key, report, report_verdict
 from kiosko_platform.warehouse.ingest import ingest
 from kiosko_platform.warehouse.landing import files_of
 from kiosko_platform.warehouse.store import Store
@@ -84,6 +84,6 @@ def _compare_table(store: Store, contract: Contract) -> None:
     replaced = bool(known) and (state.table_missing or known != list(columns.items())[: len(known)])
     if replaced:
         summary = f"the table {contract.source.table} was replaced, or its columns were changed"
-        report(store, f"drift:{name}", about(store, "drift", name, None, summary), lasting=False)
+        report(store, incident_key("drift", name), about(store, "drift", name, None, summary), lasting=False)
     action = "table_replaced" if replaced else "table_seen"
     update_state(store, action, name, table_columns=columns, table_missing=False)

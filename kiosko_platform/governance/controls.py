@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import get_args
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from kiosko_platform.governance.retention import expired
 from kiosko_platform.governance.role_folders import intruders, served
 from kiosko_platform.governance.serving import blocked_parts, shows_too_much
 from kiosko_platform.governance.views import Shown, View, plan_views
-from kiosko_platform.warehouse.incidents import about, incidents, report
+from kiosko_platform.warehouse.incidents import about, incident_key, open_on, report
 from kiosko_platform.warehouse.store import Store
 from kiosko_platform.warehouse.tables import scan
 from kiosko_platform.wording import plural
@@ -160,14 +161,14 @@ def evaluate(scene: Scene) -> pl.DataFrame:
 def report_findings(store: Store, results: pl.DataFrame) -> None:
     """Open an incident for each failure, and clear the others. An intrusion is now on record, and is over."""
     failures = {
-        f"control:{row['control']}:{row['resource']}": row
+        incident_key(row["control"], row["resource"]): row
         for row in results.filter(status="FAIL").iter_rows(named=True)
     }
     for key, row in failures.items():
         report(
             store, key, about(store, "failed control", row["resource"], None, f"{row['control']}: {row['evidence']}")
         )
-    for key in [key for key in incidents(store).open if key.startswith("control:") and key not in failures]:
+    for key in open_on(store, *get_args(ControlName)).keys() - failures.keys():
         report(store, key, None)
     for path in store.target("records", "intrusions").glob("*.json"):
         path.unlink(missing_ok=True)

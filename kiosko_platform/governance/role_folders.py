@@ -9,7 +9,7 @@ from pathlib import Path
 from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.disk import private_folder
-from kiosko_platform.warehouse.incidents import about, report
+from kiosko_platform.warehouse.incidents import about, incident_key, report
 from kiosko_platform.warehouse.store import Store
 
 
@@ -95,7 +95,7 @@ def report_intruders(store: Store, role: str, files: list[str]) -> None:
     store.audit("write", f"serving/{role}", "publisher_only", "denied", files=len(files))
     report(
         store,
-        f"control:publisher_only:serving/{role}",
+        incident_key("publisher_only", f"serving/{role}"),
         about(store, "failed control", f"serving/{role}", None, summary),
     )
 

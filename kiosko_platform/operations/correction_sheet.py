@@ -26,7 +26,7 @@ from kiosko_platform.warehouse.corrections import (
     Row,
     corrections,
     day_in_row_id,
-    line_in_row_id,
+    lines_in_row_ids,
     places_of,
     row_id,
     save_corrections,
@@ -193,12 +193,9 @@ def _new_corrections(
     stored = {row_id(day, c.file, c.sha256, c.line): c for c in corrections(store, contract.dataset, day)}
     same = _same_meaning(contract, [*rows.values(), *held.values(), *(c.values for c in stored.values())])
     new = []
+    lines = lines_in_row_ids(rows, day, record.latest.checksums if record else {})
     for file in record.latest.files if record else ():
-        own = {
-            line: rows.pop(identity)
-            for identity in list(rows)
-            if (line := line_in_row_id(identity, day, file.name, file.sha256))
-        }
+        own = {line: rows.pop(row_id(day, file.name, file.sha256, line)) for line in lines[file.name]}
         path = raw_path(store, contract, day, file.name, file.sha256)
         for line, place in places_of(path, contract, list(own)).items() if own else ():
             row, identity = own[line], row_id(day, file.name, file.sha256, line)

@@ -18,7 +18,7 @@ from kiosko_platform.governance.serving import all_current
 from kiosko_platform.warehouse.days import judged_days, record_of, records
 from kiosko_platform.warehouse.disk import signature
 from kiosko_platform.warehouse.duckdb_views import warehouse_database_is_current
-from kiosko_platform.warehouse.incidents import failed_steps, incidents
+from kiosko_platform.warehouse.incidents import failed_steps, open_on
 from kiosko_platform.warehouse.landing import Landing, survey_landing
 from kiosko_platform.warehouse.models import stale_days
 from kiosko_platform.warehouse.publishing import is_published, quarantine_is_published
@@ -148,7 +148,7 @@ def needs_governing(store: Store) -> bool:
         or unfinished_deletions(store)
         or unfinished_erasures(store)
         or due_for_deletion(store, datetime.now(UTC))
-        or any(key.startswith("control:publisher_only") for key in incidents(store).open)
+        or open_on(store, "publisher_only")
         or any(incident.dataset not in store.project.tables for incident in failed_steps(store).values())
         or not all_current(store)
         or not warehouse_database_is_current(store)

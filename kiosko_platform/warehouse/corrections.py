@@ -1,8 +1,9 @@
 """What people decided about quarantined rows. These are inputs, like the deliveries, and apply on every run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -42,8 +43,13 @@ class Correction(Fact):
 
 
 def row_id(day: date | None, file: str, sha256: str, line: int) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
-    return f"r{part_name(day).replace('-', '')}-{line}-{digest(file, sha256, line)[:10]}"
+    """A letter, so that no spreadsheet takes it for a number, then the day, the line, the file's tag and a check."""
+    return f"r{part_name(day).replace('-', '')}-{line}-{_tag(file, sha256)}{digest(file, sha256, line)[:4]}"
+
+
+@lru_cache(maxsize=64)
+def _tag(file: str, sha256: str) -> str:
+    return digest(file, sha256)[:6]
 
 
 def day_in_row_id(text: str) -> date | Literal[False] | None:
@@ -55,10 +61,15 @@ def day_in_row_id(text: str) -> date | Literal[False] | None:
         return False
 
 
-def line_in_row_id(text: str, day: date | None, file: str, sha256: str) -> int | None:
-    """The line that a row id stands for, if it is of this content."""
-    line = int(text.split("-")[1])
-    return line if text == row_id(day, file, sha256, line) else None
+def lines_in_row_ids(ids: Iterable[str], day: date | None, checksums: Mapping[str, str]) -> dict[str, list[int]]:
+    """The lines that the ids stand for in each of these files. An id of any other content is left out."""
+    by_tag: dict[str, dict[str, int]] = {}
+    for text in ids:
+        by_tag.setdefault(text[-10:-4], {})[text] = int(text.split("-")[1])
+    return {
+        file: [line for text, line in by_tag.get(_tag(file, sha), {}).items() if text == row_id(day, file, sha, line)]
+        for file, sha in checksums.items()
+    }
 
 
 def corrections(store: Store, dataset: str, day: date | None) -> list[Correction]:
@@ -70,19 +81,22 @@ def save_corrections(store: Store, dataset: str, day: date | None, stored: list[
 
 
 def places_of(path: Path, contract: Contract, lines: Sequence[int]) -> dict[int, Place]:
-    names = [*contract.by_name, RECORD]
-    wanted = pl.concat(text.filter(pl.col(LINE).is_in(lines)) for text in read_text(path, contract))
-    twins = _twins(path, contract, wanted.select(names)).filter(pl.col(LINE).is_in(lines))
+    names, asked = [*contract.by_name, RECORD], pl.col(LINE).is_in(lines)
+    wanted, texts = [], []
+    for number, text in enumerate(read_text(path, contract)):
+        wanted.append(text.filter(asked).select(names))
+        texts = [] if number else [text]  # A file of one chunk is read once.
+    twins = _twins(texts or read_text(path, contract), pl.concat(wanted)).filter(asked)
     return {
         row[LINE]: Place(delivered={name: row[name] for name in names}, occurrence=row["__occurrence"], of=row["__of"])
         for row in twins.iter_rows(named=True)
     }
 
 
-def _twins(path: Path, contract: Contract, wanted: pl.DataFrame) -> pl.DataFrame:
-    """Every record of the file that has the text of a wanted one, numbered among those that share it."""
+def _twins(texts: Iterable[pl.DataFrame], wanted: pl.DataFrame) -> pl.DataFrame:
+    """Every record of a file that has the text of a wanted one, numbered among those that share it."""
     names = wanted.columns
-    found = (text.join(wanted, on=names, how="semi", nulls_equal=True) for text in read_text(path, contract))
+    found = (text.join(wanted, on=names, how="semi", nulls_equal=True) for text in texts)
     rows = pl.concat(
         [wanted.clear().with_columns(pl.lit(0, pl.UInt32).alias(LINE)), *(f.select(*names, LINE) for f in found)]
     )
@@ -104,7 +118,7 @@ def attached(
         wanted = pl.DataFrame([place.delivered for place in moved.values()], schema=dict.fromkeys(names, pl.String))
         found = {
             row[:-1]: row[-1]
-            for row in _twins(path, contract, wanted).select(*names, "__occurrence", "__of", LINE).rows()
+            for row in _twins(read_text(path, contract), wanted).select(*names, "__occurrence", "__of", LINE).rows()
         }
         keys = {
             n: (*(place.delivered[name] for name in names), place.occurrence, place.of) for n, place in moved.items()

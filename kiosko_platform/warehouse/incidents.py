@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import Literal
 
+from kiosko_platform.contracts.policy import ControlName
 from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.gate.fact import Fact
 from kiosko_platform.warehouse.days import DayRecord, record_of
@@ -14,8 +15,9 @@ from kiosko_platform.warehouse.store import Store, part_name
 
 Kind = Literal["failed checks", "missing delivery", "failed run", "failed control", "drift"]
 Event = Literal["opened", "cleared", "noticed"]
-# What an incident is with: a day's verdict, one of Kiosko's steps, a Python asset's step, or a run that died.
-Topic = Literal["delivery", "run", "python", "process"]
+# What an incident is with: a day's verdict, one of Kiosko's steps, a Python asset's step, a run that died, a source
+# table, or a control.
+Topic = Literal["delivery", "run", "python", "process", "drift"] | ControlName
 
 
 class Incident(Fact):
@@ -75,7 +77,7 @@ def report(store: Store, key: str, incident: Incident | None, lasting: bool = Tr
     update_incidents(store, change)
 
 
-def incident_key(topic: Topic, name: str, day: date | None) -> str:
+def incident_key(topic: Topic, name: str, day: date | None = None) -> str:
     return f"{topic}:{name}/{part_name(day)}"
 
 

@@ -27,7 +27,7 @@ price / (zero / n) is null and price / case when n > 0 then zero else 1 end is n
 `big one` / zero is null and word like '%/%'
 try_cast(word as integer) / n is null
 log10(100) / n < 0.3 and log2(8) / n > 0.4
-"big one" * 4 > 0
+"big one" * 4 > 0 and "big one" + "big one" > 0 and -"big one" - "big one" - n < 0
 closed - opened = interval '2 hours'
 closed > opened and opened::date = day and opened >= day and opened < timestamp '2026-03-29 01:00:00'
 """.strip().splitlines()

@@ -207,3 +207,11 @@ def test_decimal_commas_in_one_column_cast_doubt_on_points_in_the_next(judged):
 
 def test_a_malformed_record_alone_passes_no_other_check(judged):
     assert [check.status for check in judged("id,note,qty\nA,x\n").checks[:3]] == ["SKIP", "SKIP", "FAIL"]
+
+
+def test_stored_dates_are_not_swapped_by_a_format_that_puts_the_day_first():
+    formats = {"date": "%Y-%d-%m", "timestamp": "%Y-%d-%mT%H:%M:%S"}
+    terms = contract(*({"name": kind, "type": kind, "format": layout} for kind, layout in formats.items()))
+    frame = pl.DataFrame({"date": [date(2026, 8, 3)], "timestamp": [datetime(2026, 8, 3, 10, 5, tzinfo=UTC)]})
+    for rows in (frame, frame.with_columns(pl.col("timestamp").dt.replace_time_zone(None))):
+        assert run_full_gate(rows, terms, as_of=AS_OF).clean.equals(frame)

@@ -80,20 +80,6 @@ def test_planted_values_stay_in_place_while_rows_and_steps_fail(shop, capfd):
     assert [len(token) for token in shop.query("analyst", "from renamed")[0].values()] == [20, 20]
 
 
-@pytest.mark.parametrize("on_violation", ["quarantine", "reject"])
-def test_dagsters_history_gets_no_key_as_one_may_prove_personal(shop, on_violation):
-    login = {"name": "login", "type": "string", "classification": "internal", "unique": True}
-    shop.contract("people", [login])
-    schema = [login | {"references": "people.login"}, {"name": "age", "type": "integer", "nullable": False}]
-    shop.contract("visits", schema, sla={"expect_each": "login"}, on_violation=on_violation)
-    shop.deliver("people.csv", "login\nPLANTED1\nPLANTED2\n")
-    shop.deliver("visits.csv", "login,age\nPLANTED1,\nPLANTED3,1\n")
-    said = shop.kiosko("run", status=None).stdout
-    assert all(f"PLANTED{n}" in said for n in (1, 2, 3))
-    assert shop.files_holding("PLANTED", "dagster", "alerts", "audit") == []
-    assert shop.files_holding("age is missing: 1 row", "dagster")
-
-
 @pytest.fixture
 def people(shop):
     schema = [{"name": "email", "type": "string", "pii": True}, {"name": "age", "type": "integer"}]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from kiosko_platform.contracts.contract import NUMBERS, Contract
+from kiosko_platform.contracts.contract import NUMBERS, Column, Contract
 from kiosko_platform.gate.formats.header import Header
 
 FILE, LINE, FAULT, RECORD = "_file", "_line", "_fault", "_record"
@@ -115,6 +115,11 @@ def number_text(text: pl.Expr, contract: Contract, name: str) -> pl.Expr:
 def stored_number(text: str, contract: Contract, name: str) -> str:
     how = _rewriting(contract, name)
     return re.sub(how[0], r"\g<1>" + how[1], text) if how else str(text)
+
+
+def is_day_before_month(column: Column | None) -> bool:
+    """Whether the column's format would take the month of an ISO date for its day. Then name the month."""
+    return bool(column and re.match("%Y.?%-?[de]", column.format or ""))
 
 
 def escaped(separator: str) -> str:

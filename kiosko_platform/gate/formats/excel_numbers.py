@@ -9,8 +9,8 @@ from functools import partial
 from openpyxl.styles.numbers import BUILTIN_FORMATS, STRIP_RE, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_ISO8601
 
-from kiosko_platform.contracts.contract import Column, Contract
-from kiosko_platform.gate.formats.chunks import stored_number
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.gate.formats.chunks import is_day_before_month, stored_number
 
 Spelling = Callable[[str], str]
 
@@ -31,7 +31,7 @@ def spelling(number_format: str, from_1904: bool, contract: Contract | None, nam
     column = contract.by_name.get(name or "") if contract else None
     if is_date_format(number_format):
         epoch = MAC_EPOCH if from_1904 else WINDOWS_EPOCH
-        return partial(_serial_text, epoch, is_timedelta_format(number_format), _is_day_before_month(column))
+        return partial(_serial_text, epoch, is_timedelta_format(number_format), is_day_before_month(column))
     is_label = not column or column.type == "string"
     percent = "%" in _shown(number_format) and column is not None and (is_label or column.unit == "%")
     # A format of zeros is how Excel keeps those of the zip code 00501, or of the version 1.10.
@@ -59,11 +59,6 @@ def _digits(saved: str) -> str:
     return f"{Decimal(text):f}" if "e-0" in text else text
 
 
-def _is_day_before_month(column: Column | None) -> bool:
-    """Whether the column's format would take the month of an ISO date for its day."""
-    return bool(column and re.match("%Y.?%-?[de]", column.format or ""))
-
-
 def _serial_text(epoch: datetime, is_duration: bool, name_month: bool, saved: str) -> str:
     try:
         return _iso(from_excel(float(saved), epoch, is_duration), name_month)
@@ -74,7 +69,7 @@ def _serial_text(epoch: datetime, is_duration: bool, name_month: bool, saved: st
 def moment_text(saved: str, contract: Contract | None, name: str | None) -> str:
     """For a cell that stores its date in ISO 8601."""
     column = contract.by_name.get(name or "") if contract else None
-    return _iso(from_ISO8601(saved), _is_day_before_month(column))
+    return _iso(from_ISO8601(saved), is_day_before_month(column))
 
 
 def _iso(value: object, name_month: bool) -> str:

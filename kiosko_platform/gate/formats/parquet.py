@@ -9,7 +9,16 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, Reading, cells_of, number_text, shaped
+from kiosko_platform.gate.formats.chunks import (
+    LINE,
+    Cells,
+    Chunk,
+    Reading,
+    cells_of,
+    is_day_before_month,
+    number_text,
+    shaped,
+)
 from kiosko_platform.gate.formats.header import Header, accept_header, match_header
 
 _CELLS_IN_A_CHUNK = 1_500_000
@@ -67,17 +76,17 @@ def _cell(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> 
     column = contract.by_name.get(name)
     if not column:  # Of an unknown column it only matters whether it makes a record non-empty.
         return value if dtype == pl.String else pl.when(value.is_not_null()).then(pl.lit("?"))
-    text = as_text(value, dtype)
+    text = as_text(value, dtype, month="%b" if is_day_before_month(column) else "%m")
     return number_text(text, contract, name) if dtype.is_float() or dtype.is_decimal() else text
 
 
-def as_text(value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def as_text(value: pl.Expr, dtype: pl.DataType, month: str = "%m") -> pl.Expr:
     if dtype.is_nested():
         encoded = pl.struct(value.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
         return pl.when(value.is_not_null()).then(encoded)
     if isinstance(dtype, pl.Datetime | pl.Date):
         zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone
-        layout = "%Y-%m-%d" + "T%H:%M:%S%.f" * (dtype != pl.Date) + "%:z" * bool(zoned)
+        layout = f"%Y-{month}-%d" + "T%H:%M:%S%.f" * (dtype != pl.Date) + "%:z" * bool(zoned)
         # A database's "infinity" is a number that Polars panics on when it prints it.
         ticks = {"ms": 86_400_000, "us": 86_400_000_000}.get(getattr(dtype, "time_unit", ""), 1)
         sane = value.to_physical().abs() < (2**63 - 1 if getattr(dtype, "time_unit", "") == "ns" else 3_000_000 * ticks)
