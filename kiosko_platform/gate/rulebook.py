@@ -117,6 +117,8 @@ class Rulebook:
     def _among(self, name: str, known: pl.Series) -> pl.Expr:
         if name in self.indexes:  # The known values come first in it.
             return (pl.col(_place(name)) < len(known)).fill_null(False)
+        if known.dtype == pl.String:  # A third of the time. An unknown text passes with odds below 1 in 10^14.
+            return pl.col(name).hash().is_in(known.hash().implode())
         return pl.col(name).is_in(known.implode())
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.baselines import observe
-from kiosko_platform.gate.batches import Batch, Piece
+from kiosko_platform.gate.batches import Batch, Piece, unmarked
 from kiosko_platform.gate.explaining import explain
 from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD
 from kiosko_platform.gate.rulebook import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, Rulebook
@@ -33,7 +33,7 @@ def split(book: Rulebook, pieces: Sequence[Piece]) -> tuple[pl.DataFrame, pl.Dat
     names, tally = list(book.contract.by_name), Tally()
     batch = Batch(pieces, names)
     rows = _prepared(book, batch)
-    flags = _flags(book, rows)
+    flags = _flags(book, rows).rechunk()  # A mask in pieces would have every column cut to match.
     broken = {flag.name: rule for rule, flag in zip(book.rules, flags, strict=True) if flag.any()}
     rows = rows.hstack(flags[list(broken)]) if broken else rows
     counted, held = _fates(book, batch, rows, broken, tally)
@@ -51,7 +51,7 @@ def _fates(
     book: Rulebook, batch: Batch, rows: pl.DataFrame, broken: dict[str, Rule], tally: Tally
 ) -> tuple[pl.Series, pl.Series]:
     """Which rows count as failing, and which of those are held. Neither takes back a published row."""
-    nothing = pl.repeat(False, rows.height, eager=True)
+    nothing = unmarked(rows.height)
     fails = reduce(or_, (rows[flag] for flag in broken), nothing)
     barred = reduce(or_, (rows[flag] for flag, rule in broken.items() if rule.bars), nothing)
     settled = batch.marked(lambda delivery: delivery.settled)

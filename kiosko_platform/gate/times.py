@@ -1,12 +1,15 @@
 """Dates and times as people write them. One that has two readings is not read."""
 
 import re
+from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 
 import polars as pl
 
 from kiosko_platform.contracts.column_types import time_layout
 from kiosko_platform.contracts.contract import Column
+from kiosko_platform.gate.clock import microseconds_of_day
 
 _UTC = pl.Datetime("us", "UTC")
 _MONTHS = "january february march april may june july august september october november december"
@@ -24,26 +27,45 @@ _WRITTEN = (
 _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 
 
-def quick_times(text: pl.Expr, sample: str | None, column: Column, timezone: str) -> pl.Expr:
-    """Values in the declared format or, failing one, those written in ISO just as the sample is."""
+def quick_times(text: pl.Series, samples: Sequence[str], column: Column, timezone: str) -> pl.Expr:
+    """Values in the declared format or, failing one, those written in ISO just as the middle sample is."""
     if column.format:
-        return _strptime(text, column.format, column, timezone)
-    if not sample or not (shape := _ISO.fullmatch(sample)) or (column.type == "date" and shape[2]):
+        return _checked(_strptime(text, time_layout(column.format), column), column.format, timezone)
+    sample = samples[len(samples) // 2] if samples else ""
+    if not (shape := _ISO.fullmatch(sample)) or (column.type == "date" and shape[2]):
         return pl.lit(None, pl.Date if column.type == "date" else _UTC)
     dash, gap, seconds, fraction, zone = shape.groups()
     layout = f"%Y{dash}%m{dash}%d" + f"{gap}%H:%M" * bool(gap) + ":%S" * bool(seconds) + "%.f" * bool(fraction)
     layout += {None: "", "Z": "Z"}.get(zone, "%:z")
+    if seconds and not fraction and all(each.startswith(sample[:11]) for each in samples):
+        local = _mostly_one_day(text, sample, partial(_strptime, layout=layout, column=column))
+    else:
+        local = _strptime(text, layout, column)
     # strptime also takes short years, and a longer fraction than can be stored.
-    return _strptime(text, layout, column, "UTC" if zone else timezone, text.str.len_bytes() == len(sample))
+    return _checked(local, layout, timezone, pl.lit(text).str.len_bytes() == len(sample))
 
 
-def _strptime(text: pl.Expr, layout: str, column: Column, timezone: str, *conditions: pl.Expr) -> pl.Expr:
-    layout = time_layout(layout)
+def _strptime(text: pl.Series, layout: str, column: Column) -> pl.Series:
     if column.type == "date":
-        day = text.str.to_date(layout, strict=False, cache=False)
-        return pl.when(day >= date(1000, 1, 1), *conditions).then(day)
+        return text.str.to_date(layout, strict=False, cache=False)
+    return text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+
+
+def _mostly_one_day(text: pl.Series, sample: str, parse: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    day, zone = sample[:11], sample[19:]
+    midnight = parse(pl.Series([f"{day}00:00:00{zone}"]))
+    ticks = microseconds_of_day(text, day, zone) + midnight.to_physical()
+    if ticks.null_count() > text.null_count():
+        others = ticks.is_null().arg_true()
+        ticks = ticks.scatter(others, parse(text.gather(others)).to_physical())
+    return ticks.cast(midnight.dtype)
+
+
+def _checked(read: pl.Series, layout: str, timezone: str, *conditions: pl.Expr) -> pl.Expr:
+    local = pl.lit(read)
+    if read.dtype == pl.Date:
+        return pl.when(local >= date(1000, 1, 1), *conditions).then(local)
     zoned = re.search("%[:#]*z|%\\+|(?:Z|UTC|GMT)$|^%s$", layout)
-    local = text.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
     moment = local.cast(_UTC) if zoned else _localized(local, timezone)
     return pl.when(moment.to_physical() >= _YEAR_1000, *conditions).then(moment)
 

@@ -96,7 +96,7 @@ def _quick(text: pl.Series, column: Column, source: Source) -> pl.Expr:
     if column.type in NUMBERS:
         return quick_numbers(cell, column, source.decimal_mark, samples)
     if column.type in TIMES:
-        return quick_times(cell, samples[len(samples) // 2] if samples else None, column, source.timezone)
+        return quick_times(text, samples, column, source.timezone)
     if column.type == "boolean":
         return cell.str.to_lowercase().replace_strict(_TRUTHS, default=None, return_dtype=pl.Boolean)
     return pl.when(cell.str.json_path_match("$").is_not_null()).then(cell)

@@ -106,10 +106,9 @@ class Grammar:
         `marks` is the slab with some of that text already gone.
         """
         ending = b"\r\n" if slab.endswith(b"\r\n") else b"\n"
-        line, skeleton = (
-            self.separator.encode() * (self.width - 1) + ending,
-            (marks or slab).translate(None, self.not_structure),
-        )
+        line, skeleton = self.separator.encode() * (self.width - 1) + ending, marks or slab
+        if skeleton != line * (len(skeleton) // len(line)):
+            skeleton = skeleton.translate(None, self.not_structure)
         count = len(skeleton) // len(line)
         tidy = skeleton == line * count and slab.endswith(ending) and (ending == b"\n" or slab.count(ending) == count)
         return count if tidy else None
