@@ -12,8 +12,8 @@ from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
 from kiosko_platform.contracts.tables import Table, quarantine_name, raw_name
 from kiosko_platform.defs import markdown
 from kiosko_platform.gate.formats.chunks import FILE, LINE, RECORD
+from kiosko_platform.gate.quarantine import FAILED_CHECKS, REASONS
 from kiosko_platform.gate.rules import is_required
-from kiosko_platform.gate.split import FAILED_CHECKS, REASONS
 from kiosko_platform.governance.catalog import Kind
 from kiosko_platform.governance.clearance import Clearance, clearances
 from kiosko_platform.governance.limits import limits_of

@@ -83,12 +83,12 @@ class Batch:
         """The rows whose `_line` their file's expression is true for."""
         marks = [mark(delivery) for delivery in self.deliveries]
         if all(each is None for each in marks):
-            return unmarked(self.cells.text.height)
+            return _unmarked(self.cells.text.height)
         return pl.concat(
-            unmarked(len(lines)) if each is None else lines.to_frame().select(each).to_series()
+            _unmarked(len(lines)) if each is None else lines.to_frame().select(each).to_series()
             for each, lines in zip(marks, self.lines, strict=True)
         )
 
 
-def unmarked(height: int) -> pl.Series:
+def _unmarked(height: int) -> pl.Series:
     return pl.Series([False]).new_from_index(0, height)

@@ -12,13 +12,14 @@ _PHONE = r"^(?:1[.-])?[0-9]{3}[.-][0-9]{3}[.-][0-9]{4}$"
 _FIRST, _ROWS = "__first", "__rows"
 
 
-def explain(book: Rulebook, failing: pl.DataFrame, broken: dict[str, Rule], tally: Tally) -> pl.DataFrame:
+def explain(book: Rulebook, failing: pl.DataFrame, tally: Tally) -> pl.DataFrame:
     """Count the failing rows into the tally, and give each its checks and reasons.
 
-    `broken` has the rule of each flag column. A *way* of failing is a set of flags, with the values that their
-    wordings quote. Rows share few ways, and each is worded once.
+    A *way* of failing is a set of flags, with the values that their wordings quote. Rows share few ways, and each is
+    worded once.
     """
-    broken = dict(sorted(broken.items(), key=lambda item: CHECKS.index(item[1].check)))
+    in_order = sorted(book.rules.items(), key=lambda item: CHECKS.index(item[1].check))
+    broken = {flag: rule for flag, rule in in_order if failing[flag].any()}
     worded: dict[str, list[str]] = {}
     for flag, rule in broken.items():
         for name in rule.wording.meta.root_names() if rule.wording is not None else ():

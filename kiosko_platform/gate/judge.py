@@ -1,6 +1,6 @@
 """The gate. It reads a day's files twice: the keys alone, to find repeats, and then everything, chunk by chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
@@ -16,6 +16,7 @@ from kiosko_platform.gate.batches import Piece, batched, corrected
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk
 from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
+from kiosko_platform.gate.quarantine import Failing, gathered, quarantined
 from kiosko_platform.gate.repeats import NO_REPEATS, Keys, find_repeats, keys_in
 from kiosko_platform.gate.rulebook import Rulebook
 from kiosko_platform.gate.split import split
@@ -73,11 +74,20 @@ def judge(
         for delivery in survey.headers:
             tally.count(delivery, Counts(discarded=delivery.erased))
         pieces = (piece._replace(repeats=own) for piece, own in zip(survey.pieces, repeats, strict=True))
-        for accepted, held, part in in_parallel(partial(split, book), batched(pieces, list(contract.by_name))):
-            accept(accepted)
+        failing = _accepting(book, pieces, accept, tally)
+        for held, part in in_parallel(partial(quarantined, book), gathered(failing)):
             hold(held)
             tally.add(part)
     return _conclude(book, survey, tally, holders)
+
+
+def _accepting(book: Rulebook, pieces: Iterable[Piece], accept: Write, tally: Tally) -> Iterator[Failing]:
+    """The second reading. Yields the rows that failed."""
+    for accepted, failing, part in in_parallel(partial(split, book), batched(pieces, list(book.contract.by_name))):
+        accept(accepted)
+        tally.add(part)
+        if failing:
+            yield failing
 
 
 def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitStack) -> None:

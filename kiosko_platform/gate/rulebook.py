@@ -43,7 +43,8 @@ class Rulebook:
         """For each column with a baseline, the rows whose key has none."""
         self.inaccurate: dict[str, pl.Expr] = {}
         self.event_time = self._event_time()
-        self.rules = list(self._rules())
+        self.rules = {f"__rule:{n}": rule for n, rule in enumerate(self._rules())}
+        """By the name of the column that flags the rows that fail each."""
 
     def may_show(self, name: str) -> bool:
         """Whether a detail may show this column's values."""
@@ -58,9 +59,7 @@ class Rulebook:
     def _rules(self) -> Iterator[Rule]:
         contract = self.contract
         yield Rule("validity", "the record is malformed", pl.col(FAULT).is_not_null(), pl.col(FAULT), bars=True)
-        yield Rule(
-            "uniqueness", "the key is repeated", pl.col(REPEAT).is_not_null(), pl.col(REPEAT).cast(pl.String), bars=True
-        )
+        yield Rule("uniqueness", "the key is repeated", pl.col(REPEAT).is_not_null(), pl.col(REPEAT), bars=True)
         yield from reading_rules(contract)
         for column in contract.columns:
             yield from value_rules(column, contract.source.timezone)

@@ -8,52 +8,34 @@ from typing import cast
 
 import polars as pl
 
-from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.baselines import observe
-from kiosko_platform.gate.batches import Batch, Piece, unmarked
-from kiosko_platform.gate.explaining import explain
-from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD
+from kiosko_platform.gate.batches import Batch, Piece
+from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE
+from kiosko_platform.gate.quarantine import HELD, Failing
 from kiosko_platform.gate.rulebook import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, Rulebook
-from kiosko_platform.gate.rules import Rule
 from kiosko_platform.gate.tally import Counts, Tally
 from kiosko_platform.gate.values import typed
 
-FAILED_CHECKS, REASONS = "_checks", "_reasons"
 
-
-def quarantine_schema(contract: Contract) -> pl.Schema:
-    texts = pl.List(pl.String)
-    extra = {FILE: pl.String(), LINE: pl.Int64(), FAILED_CHECKS: texts, REASONS: texts, RECORD: pl.String()}
-    return pl.Schema({**dict.fromkeys(contract.by_name, pl.String()), **extra})
-
-
-def split(book: Rulebook, pieces: Sequence[Piece]) -> tuple[pl.DataFrame, pl.DataFrame, Tally]:
-    """The accepted rows, the quarantined rows, and the tally."""
+def split(book: Rulebook, pieces: Sequence[Piece]) -> tuple[pl.DataFrame, Failing | None, Tally]:
+    """The accepted rows, the failing rows if there are any, and the tally."""
     names, tally = list(book.contract.by_name), Tally()
     batch = Batch(pieces, names)
     rows = _prepared(book, batch)
     flags = _flags(book, rows).rechunk()  # A mask in pieces would have every column cut to match.
-    broken = {flag.name: rule for rule, flag in zip(book.rules, flags, strict=True) if flag.any()}
-    rows = rows.hstack(flags[list(broken)]) if broken else rows
-    counted, held = _fates(book, batch, rows, broken, tally)
+    counted, held = _fates(book, batch, flags, tally)
     _measure(book, batch, rows, held, tally)
     if not counted.any():
-        return rows[names], quarantine_schema(book.contract).to_frame(), tally
-    failing = rows.filter(counted)
-    reasons = explain(book, failing, broken, tally)
-    reasons.columns = [FAILED_CHECKS, REASONS]
-    quarantine = batch.cells.text.filter(counted).hstack([failing[FILE], *reasons]).filter(held.filter(counted))
-    return rows[names].filter(~held), quarantine.cast({LINE: pl.Int64})[quarantine_schema(book.contract).names()], tally
+        return rows[names], None, tally
+    failing = rows.hstack([*flags, held.alias(HELD)]).filter(counted).cast({REPEAT: pl.String})
+    return rows[names].filter(~held), Failing(failing, batch.cells.text.filter(counted)), tally
 
 
-def _fates(
-    book: Rulebook, batch: Batch, rows: pl.DataFrame, broken: dict[str, Rule], tally: Tally
-) -> tuple[pl.Series, pl.Series]:
+def _fates(book: Rulebook, batch: Batch, flags: pl.DataFrame, tally: Tally) -> tuple[pl.Series, pl.Series]:
     """Which rows count as failing, and which of those are held. Neither takes back a published row."""
-    nothing = unmarked(rows.height)
-    fails = reduce(or_, (rows[flag] for flag in broken), nothing)
-    barred = reduce(or_, (rows[flag] for flag, rule in broken.items() if rule.bars), nothing)
+    fails = reduce(or_, flags)
+    barred = reduce(or_, (flags[flag] for flag, rule in book.rules.items() if rule.bars))
     settled = batch.marked(lambda delivery: delivery.settled)
     for delivery, own in zip(batch.deliveries, batch.by_piece(barred & settled), strict=True):
         if not delivery.changed and (taken_back := own.sum()):
@@ -94,13 +76,12 @@ def _repeats(batch: Batch) -> pl.Series:
 
 
 def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
-    malformed, *others = book.rules
-    # A malformed record's cells may be in the wrong columns, so it fails no other rule.
-    tests = [malformed.fails, *(rule.fails.fill_null(False) for rule in others)]
-    if rows[FAULT].null_count() < rows.height:
-        tests[1:] = [test & ~malformed.fails for test in tests[1:]]
+    (first, malformed), *others = book.rules.items()
+    tests = [rule.fails.fill_null(False).alias(flag) for flag, rule in others]
+    if rows[FAULT].count():  # A malformed record's cells may be in the wrong columns, so it fails no other rule.
+        tests = [test & ~malformed.fails for test in tests]
     try:
-        return _selected(rows, *(test.alias(f"__rule:{n}") for n, test in enumerate(tests)))
+        return _selected(rows, malformed.fails.alias(first), *tests)
     except pl.exceptions.PolarsError as error:
         if not book.contract.rules:
             raise

@@ -20,8 +20,8 @@ from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.opening import Content
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
 from kiosko_platform.gate.judge import Judgement, judge
+from kiosko_platform.gate.quarantine import quarantine_schema
 from kiosko_platform.gate.resaved import originals, outline
-from kiosko_platform.gate.split import quarantine_schema
 from kiosko_platform.gate.streaming import Write, parquet_writer
 from kiosko_platform.gate.verdict import Verdict
 

@@ -15,7 +15,7 @@ from kiosko_platform.gate.formats.chunks import FAULT, FILE, LINE, RECORD, Cells
 from kiosko_platform.gate.formats.opening import format_of, read_text
 from kiosko_platform.gate.inputs import ACTION
 from kiosko_platform.gate.numbers import may_be_thousands
-from kiosko_platform.gate.split import FAILED_CHECKS, REASONS
+from kiosko_platform.gate.quarantine import FAILED_CHECKS, REASONS
 from kiosko_platform.gate.values import typed
 from kiosko_platform.governance.spreadsheet import inert
 from kiosko_platform.operations.quarantine import ROW_ID, quarantined

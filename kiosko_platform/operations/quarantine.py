@@ -8,7 +8,7 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.formats.chunks import FILE, LINE, RECORD, Cells
 from kiosko_platform.gate.formats.parquet import as_text
-from kiosko_platform.gate.split import FAILED_CHECKS, REASONS
+from kiosko_platform.gate.quarantine import FAILED_CHECKS, REASONS
 from kiosko_platform.gate.values import text_of, typed
 from kiosko_platform.governance.clearance import clearances
 from kiosko_platform.governance.identifiers import IDENTIFIER

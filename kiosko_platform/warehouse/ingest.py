@@ -12,7 +12,7 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.inputs import Remark, Surroundings
 from kiosko_platform.gate.judge import Judgement, judge
-from kiosko_platform.gate.split import quarantine_schema
+from kiosko_platform.gate.quarantine import quarantine_schema
 from kiosko_platform.gate.streaming import parquet_writer
 from kiosko_platform.warehouse.arrivals import override
 from kiosko_platform.warehouse.days import (
