@@ -74,8 +74,6 @@ def kiosko(project: str | None) -> None:
 
 
 def main() -> None:
-    # The gate gives each core a block of its own, which Polars needn't cut up further.
-    os.environ.setdefault("POLARS_CSV_CHUNK_SIZE", str(32 << 20))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -72,9 +72,9 @@ def find_repeats(
 
 
 def _shared_today(hashes: pl.LazyFrame, deliveries: Sequence[Delivery]) -> pl.DataFrame:
-    high, shares = hashes.select("high").collect().to_series(), pl.thread_pool_size()
-    suspects = pl.concat(in_parallel(partial(_repeated_in_share, high, shares), range(shares)))
-    rows = hashes.filter(pl.col("high").is_in(suspects.implode())).collect()
+    low, shares = hashes.select("low").collect().to_series(), pl.thread_pool_size()
+    suspects = pl.concat(in_parallel(partial(_repeated_in_share, low, shares), range(shares)))
+    rows = hashes.filter(pl.col("low").is_in(suspects.implode())).collect()
     rows = rows.filter(pl.len().over(_HASHES) > 1)
     if all(delivery.unsettled is None for delivery in deliveries):
         return rows
@@ -93,7 +93,7 @@ def _repeated_in_share(hashes: pl.Series, shares: int, share: int) -> pl.Series:
 
     Polars' parallel sort costs nearly twice what its plain one does, so each core sorts a range of its own.
     """
-    ordered = hashes.filter(hashes.is_between((share << 64) // shares, ((share + 1) << 64) // shares - 1))
+    ordered = hashes.filter(hashes.is_between((share << 32) // shares, ((share + 1) << 32) // shares - 1))
     ordered = ordered.sort(multithreaded=False)
     return ordered.slice(1).filter(ordered.slice(1) == ordered.head(-1))
 
