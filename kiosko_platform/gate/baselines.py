@@ -77,39 +77,41 @@ def _learned(days: Sequence[pl.LazyFrame], key_type: pl.DataType) -> pl.DataFram
     seen = pl.concat(day.with_columns(pl.col("key").cast(key_type, strict=False), day=n) for n, day in enumerate(days))
     # Read once, and grouped by a number in place of the key's text.
     seen = seen.with_columns(pl.col("key").cast(pl.Categorical) if key_type == pl.String else "key").collect().lazy()
+    passing = (_ROWS * pl.col("passed")).sum()
+    values = seen.group_by("key", "value").agg(passing, days=pl.len()).collect().lazy()
     low, high = pl.min_horizontal("low", "least"), pl.max_horizontal("high", "most")
     widened = {
         "low": pl.min_horizontal(low / _WIDENING, low * _WIDENING),
         "high": pl.max_horizontal(high / _WIDENING, high * _WIDENING),
     }
     return (
-        _usual(seen)
-        .join(_lasting(seen), on="key", how="left")
+        _usual(seen, values)
+        .join(_lasting(seen, values), on="key", how="left")
         .select(pl.col("key").cast(key_type), **widened)
         .drop_nulls()
         .collect()
     )
 
 
-def _usual(seen: pl.LazyFrame) -> pl.LazyFrame:
-    """Each key's `low` and `high` among the rows that passed."""
-    passed, share = seen.filter("passed"), _ROWS.cum_sum() / _ROWS.sum()
-    ends = {"low": _VALUE.filter(share > _PERCENTILE).min(), "high": _VALUE.filter(share >= 1 - _PERCENTILE).min()}
-    counted = passed.group_by("key", "value").agg(_ROWS.sum()).sort("value")
-    usual = counted.group_by("key").agg(_ROWS.sum(), **ends).filter(_ROWS >= _FEWEST_ROWS)
+def _usual(seen: pl.LazyFrame, values: pl.LazyFrame) -> pl.LazyFrame:
+    """Each key's `low` and `high` among the rows that passed, which `values` counts for each value."""
+    share = pl.col("share")
+    counted = values.filter(_ROWS > 0).sort("value").with_columns(share=(_ROWS.cum_sum() / _ROWS.sum()).over("key"))
+    ends = {"low": pl.when(share > _PERCENTILE).then(_VALUE), "high": pl.when(share >= 1 - _PERCENTILE).then(_VALUE)}
+    usual = counted.with_columns(**ends).group_by("key").agg(_ROWS.sum(), pl.min(*ends)).filter(_ROWS >= _FEWEST_ROWS)
     # A bad day passes unjudged while its key has no baseline yet. So no end may rest on one day alone.
-    twice = _by_day(passed).group_by("key").agg(pl.len(), **_reached_on(2)).filter(pl.col("len") > 2)
+    twice = _by_day(seen.filter("passed")).group_by("key").agg(pl.len(), **_reached_on(2)).filter(pl.col("len") > 2)
     return usual.join(twice, on="key", how="left").select(
         "key", low=pl.max_horizontal("low", "least"), high=pl.min_horizontal("high", "most")
     )
 
 
-def _lasting(seen: pl.LazyFrame) -> pl.LazyFrame:
+def _lasting(seen: pl.LazyFrame, values: pl.LazyFrame) -> pl.LazyFrame:
     """Each key's `least` and `most` among the values that came on several days, whether they passed or not."""
-    days = seen.group_by("key", "value").agg(days=pl.len())
-    recurring = days.filter(pl.col("days") >= _LASTING_DAYS).select("key", least=_VALUE, most=_VALUE)
+    recurring = values.filter(pl.col("days") >= _LASTING_DAYS).select("key", least=_VALUE, most=_VALUE)
     # A price that moves every day never recurs. It has changed once whole days lie out of range.
-    moved = _by_day(seen).filter(~pl.col("passed") & (_ROWS > 1)).group_by("key").agg(**_reached_on(_LASTING_DAYS))
+    failed = seen.join(seen.filter(~pl.col("passed")).select("key", "day"), on=["key", "day"], how="semi")
+    moved = _by_day(failed).filter(~pl.col("passed") & (_ROWS > 1)).group_by("key").agg(**_reached_on(_LASTING_DAYS))
     return pl.concat([recurring, moved]).group_by("key").agg(pl.col("least").min(), pl.col("most").max())
 
 

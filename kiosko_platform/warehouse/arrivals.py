@@ -1,7 +1,10 @@
 """Each file's arrival, recorded once for its name and content, so that a rerun next year gives the same verdict."""
 
 from datetime import date, datetime
+from functools import cached_property
 from pathlib import Path
+
+from pydantic import RootModel
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.arrival import modified_at, parse_time, stated_arrival
@@ -22,13 +25,32 @@ class Arrival(Fact):
     """The checksums that the file has had since people were erased from it. It is still the same delivery."""
 
 
+class _Arrivals(RootModel[list[Arrival]]):
+    @cached_property
+    def by_checksum(self) -> dict[str, list[Arrival]]:
+        """By each checksum that they have had, as a day may have thousands of files."""
+        found: dict[str, list[Arrival]] = {}
+        for arrival in self.root:
+            for checksum in (arrival.sha256, *arrival.rewritten_as):
+                found.setdefault(checksum, []).append(arrival)
+        return found
+
+
+def _stored(store: Store, dataset: str, day: date | None) -> _Arrivals:
+    return store.load(_Arrivals, "records", "arrivals", dataset, f"{part_name(day)}.json") or _Arrivals([])
+
+
 def arrivals(store: Store, dataset: str, day: date | None) -> list[Arrival]:
-    return store.load(list[Arrival], "records", "arrivals", dataset, f"{part_name(day)}.json") or []
+    return _stored(store, dataset, day).root
+
+
+def arrivals_of(store: Store, dataset: str, day: date | None, sha256: str) -> list[Arrival]:
+    """Those that came with this content, or were rewritten to it."""
+    return _stored(store, dataset, day).by_checksum.get(sha256, [])
 
 
 def known_arrival(store: Store, dataset: str, day: date | None, name: str, sha256: str) -> Arrival | None:
-    known = arrivals(store, dataset, day)
-    return next((a for a in known if a.name == name and sha256 in (a.sha256, *a.rewritten_as)), None)
+    return next((arrival for arrival in arrivals_of(store, dataset, day, sha256) if arrival.name == name), None)
 
 
 def save_arrivals(store: Store, dataset: str, day: date | None, new: list[Arrival]) -> None:

@@ -11,7 +11,7 @@ from kiosko_platform.gate.checksum import sha256_of
 from kiosko_platform.gate.formats.text import is_gzip
 from kiosko_platform.warehouse.arrivals import (
     Arrival,
-    arrivals,
+    arrivals_of,
     known_arrival,
     new_arrival,
     note_first_run,
@@ -44,30 +44,33 @@ def take_in(
 ) -> Intake:
     note_first_run(store, contract)
     intake, earlier = Intake(), {file.name: file for file in before.latest.files} if before else {}
-    for name, path in files.items():
+    retired = retired_parts(store, contract.dataset).get(part_name(day), ())
+
+    def arrival_of(name: str, path: Path, folder: Path) -> Arrival | None:
         seen = signature(path) if path.exists() else None
-        intake.seen[name] = state_of(store, contract, path)
-        if intake.seen[name] in retired_parts(store, contract.dataset).get(part_name(day), ()):
-            continue
-        try:
-            with store.disk.scratch() as folder:
-                content = export_table(path, contract.source.table, folder) if contract.source.table else path
-                if intake.seen[name] in ("gone", "forbidden"):
-                    raise UnreadableError("can't be opened. Check its permissions.")
-                sha256 = sha256_of(content) if contract.source.table else intake.seen[name]
-                arrival = known_arrival(store, contract.dataset, day, name, sha256)
-                arrival = arrival or new_arrival(store, contract, day, (name, path, sha256), asked, earlier.get(name))
-                kept = raw_path(store, contract, day, name, arrival.sha256)
-                if not is_kept(store, contract, day, name, arrival.sha256):
-                    copy = Path(shutil.copyfile(content, folder / kept.name))
-                    if signature(path) != seen and not contract.source.table:
-                        raise KioskoError(
-                            f"{name} changed while it was read. Nothing changed: run again once it is whole."
-                        )
-                    arrival = keep(store, contract, day, arrival, copy, sha256)
-                intake.arrivals[name] = arrival
-        except UnreadableError as error:
-            intake.unreadable[name] = f"{name} {error}"
+        state = intake.seen[name] = state_of(store, contract, path)
+        if state in retired:
+            return None
+        content = export_table(path, contract.source.table, folder) if contract.source.table else path
+        if state in ("gone", "forbidden"):
+            raise UnreadableError("can't be opened. Check its permissions.")
+        sha256 = sha256_of(content) if contract.source.table else state
+        arrival = known_arrival(store, contract.dataset, day, name, sha256)
+        arrival = arrival or new_arrival(store, contract, day, (name, path, sha256), asked, earlier.get(name))
+        if is_kept(store, contract, day, name, arrival.sha256):
+            return arrival
+        copy = Path(shutil.copyfile(content, folder / raw_path(store, contract, day, name, arrival.sha256).name))
+        if signature(path) != seen and not contract.source.table:
+            raise KioskoError(f"{name} changed while it was read. Nothing changed: run again once it is whole.")
+        return keep(store, contract, day, arrival, copy, sha256)
+
+    with store.disk.scratch() as folder:
+        for name, path in files.items():
+            try:
+                if arrival := arrival_of(name, path, folder):
+                    intake.arrivals[name] = arrival
+            except UnreadableError as error:
+                intake.unreadable[name] = f"{name} {error}"
     if intake.arrivals:
         save_arrivals(store, contract.dataset, day, list(intake.arrivals.values()))
     return intake
@@ -75,7 +78,8 @@ def take_in(
 
 def is_kept(store: Store, contract: Contract, day: date | None, name: str, sha256: str) -> bool:
     """Whether the warehouse has a sound copy of this content."""
-    rewritten = [each for a in arrivals(store, contract.dataset, day) if a.sha256 == sha256 for each in a.rewritten_as]
+    known = arrivals_of(store, contract.dataset, day, sha256)
+    rewritten = [each for arrival in known if arrival.sha256 == sha256 for each in arrival.rewritten_as]
     return store.disk.checksum(raw_path(store, contract, day, name, sha256)) in (sha256, *rewritten)
 
 
@@ -83,13 +87,14 @@ def keep(store: Store, contract: Contract, day: date | None, arrival: Arrival, c
     """Move the content into the warehouse as this arrival's copy, without the records of forgotten people."""
     kept = store.target("raw", contract.dataset, part_name(day), content.name)
     stones = tombstones(store, contract.dataset)
-    with store.disk.scratch() as folder:
-        if stones and (spans := Finder(contract, erasure_key(store), stones).spans_in(content, arrival.erased_lines)):
-            scrub(content, content := folder / content.name, spans, contract)
+    if stones and (spans := Finder(contract, erasure_key(store), stones).spans_in(content, arrival.erased_lines)):
+        with store.disk.scratch() as folder:
+            scrub(content, scrubbed := folder / content.name, spans, contract)
             erased = sorted({*arrival.erased_lines, *(start for start, _ in spans)})
-            rewritten = [*arrival.rewritten_as, sha256 := sha256_of(content)]
+            rewritten = [*arrival.rewritten_as, sha256_of(scrubbed)]
             arrival = arrival.model_copy(update={"erased_lines": erased, "rewritten_as": rewritten})
             save_arrivals(store, contract.dataset, day, [arrival])
-        if content != kept:
-            store.disk.place(content, kept, sha256)
+            store.disk.place(scrubbed, kept, rewritten[-1])
+    elif content != kept:
+        store.disk.place(content, kept, sha256)
     return arrival
