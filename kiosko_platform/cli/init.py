@@ -11,14 +11,13 @@ from kiosko_platform.errors import KioskoError
 _PACKAGE = Path(__file__).parent.parent
 _IGNORED = "# Deliveries hold personal data, and everything else under data/ is generated.\n/data/\n__pycache__/\n"
 _EMPTY_POLICY = """\
-# What isn't granted here is denied. A role looks like this:
-#
-# roles:
-#   analyst:
-#     tables:
-#       orders: all
-#       customers: [customer_id, email]
 schedule: {at: "09:00", timezone: UTC}
+# What isn't granted here is denied. For a first role, take the # off the lines below, and name your own tables.
+#roles:
+#  analyst:
+#    tables:
+#      orders: all
+#      customers: [customer_id, email]
 """
 
 
@@ -45,7 +44,7 @@ def init(folder: Path, empty: bool) -> None:
         file.write("\n" * bool(file.tell()) + _IGNORED)
     if empty:
         (folder / "contracts/policy.yaml").write_text(_EMPTY_POLICY)
-        say(f"Made {folder}. Put files under its data/landing, then: kiosko source draft FILE... --name NAME")
+        say(f"Made {folder}. Next: cd {folder} && kiosko source draft FILE... --name NAME")
         return
     for part in ("contracts", "data/landing"):
         shutil.copytree(sample / part, folder / part, dirs_exist_ok=True, copy_function=shutil.copyfile)

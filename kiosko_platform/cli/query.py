@@ -9,9 +9,12 @@ import click
 
 from kiosko_platform.cli.options import project_option
 from kiosko_platform.cli.printing import print_table, say
+from kiosko_platform.errors import DeniedError, KioskoError
 
 if TYPE_CHECKING:
     import duckdb
+
+    from kiosko_platform.warehouse.store import Store
 
 _TABLE_ROWS = 1000
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
@@ -35,11 +38,35 @@ def query(sql: str, role: str, style: str, root: Path) -> None:
     from kiosko_platform.warehouse.store import open_store
 
     store = open_store(root)
-    with query_as(store, role, sql) as result:
-        {"table": _print_rows, "csv": _print_csv, "json": _print_json}[style](result)
+    try:
+        with query_as(store, role, sql) as result:
+            {"table": _print_rows, "csv": _print_csv, "json": _print_json}[style](result)
+    except DeniedError:
+        raise
+    except KioskoError as error:
+        raise KioskoError("\n".join([str(error).rstrip(), *_hidden(store, role, sql, failed=True)])) from None
+    for note in _hidden(store, role, sql, failed=False):
+        say(note, err=True)
     for view in plan_views(store).values():
         if view.role == role and (parts := blocked_parts(store, view)):
             say(f"A control keeps {', '.join(parts)} out of {view.table.name}. See: kiosko status", err=True)
+
+
+def _hidden(store: "Store", role: str, sql: str, failed: bool) -> list[str]:
+    """Why the columns that the query seems to ask for are masked or left out."""
+    from kiosko_platform.governance.clearance import clearances
+    from kiosko_platform.governance.views import plan_views
+    from kiosko_platform.operations.inheritance import inheritance_notes
+
+    words, notes = set(re.findall(r"\w+", sql.lower())), []
+    views = [view for view in plan_views(store).values() if view.role == role and view.table.name.lower() in words]
+    for view in views:
+        masked = [name for name, shown in view.columns.items() if shown.mask and name.lower() in words]
+        if failed and masked:
+            notes.append(f"{role} gets {', '.join(masked)} of {view.table.name} masked, and so as text.")
+        if not failed and (re.search(r"(?<!\()\*", sql) or "select" not in words):
+            notes += [f"{view.name} leaves out {name}, which {why}." for name, why in view.withheld.items()]
+    return notes + inheritance_notes(store.project, clearances(store), views)
 
 
 def _as_text(result: "duckdb.DuckDBPyRelation") -> "duckdb.DuckDBPyRelation":

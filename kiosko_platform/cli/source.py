@@ -9,6 +9,7 @@ import click
 
 from kiosko_platform.cli.options import json_option, project_option
 from kiosko_platform.cli.printing import plain, print_json, print_table, say
+from kiosko_platform.wording import plural
 
 if TYPE_CHECKING:
     from kiosko_platform.warehouse.store import Store
@@ -19,8 +20,7 @@ _CLASS_HELP = """\
 public, internal   not sensitive
 confidential       kept out of details and alerts
 restricted         also served only to a role that names the column
-pii                personal: masked for roles without raw_pii
-With no terminal to answer in, use --set COLUMN=CLASS."""
+pii                personal: masked for roles without raw_pii"""
 
 
 @click.group()
@@ -72,6 +72,8 @@ def draft(
     elif name and files and not (database or table):
         reading = {key: value for key, value in (("encoding", encoding), ("sheet", sheet)) if value}
         path = draft_files(store, name, owner, files, reading)
+        if outside := [file for file in files if not file.resolve().is_relative_to(store.path("landing").resolve())]:
+            say(f"Copied {plural(len(outside), 'file')} to data/landing/{name}. Later deliveries go there too.")
     else:
         raise click.UsageError("Give either files and --name, or --duckdb and --table.")
     say(f"Wrote {store.label(path)}. Read its proposals, then: kiosko source review {name}")
@@ -114,6 +116,8 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
         say(f"{name} is reviewed, and is served once an approver runs: kiosko source approve {name}")
     else:
         say(f"{name} is reviewed. The next run serves it to the roles that contracts/policy.yaml grants it to.")
+    if not left and (personal := [column for column, shield in clearance.shields.items() if shield.pii]):
+        say(f"Personal, and masked for roles without raw_pii: {', '.join(personal)}.")
     if clearance.pending:
         say(f"Lowering {', '.join(clearance.pending)} waits for: kiosko source approve {name} --lowering")
 
@@ -131,7 +135,10 @@ def _ask(store: "Store", name: str) -> tuple[dict[str, str], dict[str, str], boo
     # A draft's proposals of what is personal are put to a person too, where one is there to ask.
     proposed = [c.name for c in contract.columns if c.pii and contract.status == "draft" and sys.stdin.isatty()]
     if left or proposed:
-        say(_CLASS_HELP, err=True)
+        say(
+            _CLASS_HELP + "\nWith no terminal to answer in, use --set COLUMN=CLASS." * (not sys.stdin.isatty()),
+            err=True,
+        )
     for column in (column for column in contract.columns if column.name in (*left, *proposed)):
         question = plain(f"{column.name} ({column.type})")
         decisions[column.name] = click.prompt(

@@ -1,5 +1,6 @@
 """The state of a project on one screen, and what to do next."""
 
+from collections.abc import Iterable
 from datetime import date
 
 from kiosko_platform.gate.fact import Fact
@@ -8,6 +9,7 @@ from kiosko_platform.governance.clearance import Stage, clearances
 from kiosko_platform.governance.ledger import TableState, read_ledger
 from kiosko_platform.governance.serving import blocked_parts
 from kiosko_platform.governance.views import plan_views
+from kiosko_platform.operations.inheritance import inheritance_notes
 from kiosko_platform.operations.plan import missing_days, stale_parts
 from kiosko_platform.warehouse.days import records
 from kiosko_platform.warehouse.incidents import Incident, incidents
@@ -16,6 +18,10 @@ from kiosko_platform.warehouse.store import Store
 from kiosko_platform.wording import plural
 
 RECENT_DAYS = 7
+_REMEDIES = {
+    "failed run": "Remove its cause, then: kiosko run",
+    "failed control": "See its findings: kiosko evidence",
+}
 
 
 class DatasetStatus(Fact):
@@ -24,6 +30,8 @@ class DatasetStatus(Fact):
     quarantined: int
     missing_days: list[date]
     recent: list[Verdict]
+    earlier: list[Verdict]
+    """The days before those that still have an open incident or quarantined rows."""
 
 
 class ProjectStatus(Fact):
@@ -65,22 +73,40 @@ def project_status(store: Store) -> ProjectStatus:
         judged = records(store, name)
         held = {day: record.verdict.quarantined for day, record in judged.items() if record.verdict.quarantined}
         missing = missing_days(store, name, landing) if contract.daily else []
-        recent = [record.verdict for record in list(judged.values())[-RECENT_DAYS:]]
+        failed = [each for each in now.open.values() if (each.kind, each.dataset) == ("failed checks", name)]
+        verdicts, troubled = [record.verdict for record in judged.values()], {*held, *(each.day for each in failed)}
         datasets.append(
             DatasetStatus(
-                dataset=name, owner=contract.owner, quarantined=sum(held.values()), missing_days=missing, recent=recent
+                dataset=name,
+                owner=contract.owner,
+                quarantined=sum(held.values()),
+                missing_days=missing,
+                recent=verdicts[-RECENT_DAYS:],
+                earlier=[verdict for verdict in verdicts[:-RECENT_DAYS] if verdict.day in troubled],
             )
         )
         if held:
             day = list(held)[-1]
             sheet = f"fix-{name}{f'-{day}' if day else ''}.xlsx"
             command = f"kiosko quarantine export {name} {f'--day {day} ' if day else ''}--out {sheet}"
-            steps.append(f"{name} has {plural(sum(held.values()), 'quarantined row')}. To correct them: {command}")
+            rows = plural(sum(held.values()), "quarantined row") + (f" ({days_text(held)})" if day else "")
+            steps.append(f"{name} has {rows}. See why: kiosko quarantine list {name}. To correct: {command}")
         if missing:
             steps.append(f"{name}: {missing_text(missing)}.")
         for day, record in judged.items():
             if record.trouble in ("rejected", "unreadable"):
                 steps.append(f"{name} {day or 'snapshot'} is {record.trouble}. Have the file corrected and sent again.")
+        explained = {*held, *(day for day, record in judged.items() if record.trouble)}
+        if rest := [each for each in failed if each.day not in explained]:
+            checks = ", ".join(dict.fromkeys(check for each in rest for check in each.checks)) or "its checks"
+            when = f" ({days_text(each.day for each in rest)})" * contract.daily
+            steps.append(
+                f"{name} fails {checks} with no row held{when}. Take it up with {contract.owner}, "
+                f"or correct {store.project.tables[name].path} if it asks too much."
+            )
+    for kind, remedy in _REMEDIES.items():
+        if names := dict.fromkeys(each.dataset for each in now.open.values() if each.kind == kind):
+            steps.append(f"A {kind} is open on {', '.join(names)}. {remedy}")
     if not store.project.contracts:
         steps.append("There is no contract yet. Draft one: kiosko source draft FILE... --name NAME")
     if now.unsent:
@@ -88,8 +114,13 @@ def project_status(store: Store) -> ProjectStatus:
     return ProjectStatus(datasets=datasets, incidents=list(now.open.values()), next=steps + governance_notes(store))
 
 
+def days_text(days: Iterable[date | None]) -> str:
+    known = sorted({day for day in days if day})
+    return ", ".join(map(str, known)) if len(known) <= 3 else f"{len(known):,} days from {known[0]} to {known[-1]}"
+
+
 def missing_text(days: list[date]) -> str:
-    span = ", ".join(map(str, days)) if len(days) <= 3 else f"between {days[0]} and {days[-1]}"
+    span = days_text(days) if len(days) <= 3 else f"between {days[0]} and {days[-1]}"
     return f"no file for {plural(len(days), 'due day')} ({span}). Have them sent, or set source.end, days or closed"
 
 
@@ -130,7 +161,7 @@ def governance_notes(store: Store) -> list[str]:
             for name, why in view.withheld.items()
             if name not in now.tables[view.table.name].undecided
         ]
-    return notes
+    return notes + inheritance_notes(store.project, now, plan_views(store).values())
 
 
 def source_status(store: Store) -> SourceStatus:

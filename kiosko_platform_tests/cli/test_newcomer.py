@@ -1,6 +1,12 @@
 """Slips that a newcomer makes, and what they are told."""
 
+import re
+
+import pytest
+
 from kiosko_platform_tests.commands import kiosko
+from kiosko_platform_tests.governance.crm import approve, change, open_crm
+from kiosko_platform_tests.shop import Shop
 
 
 def test_a_second_export_keeps_the_edited_sheet(sample):
@@ -31,3 +37,66 @@ def test_a_slip_gets_the_way_on(shop):
     assert 'Did you mean "status"' in kiosko("stauts", status=2).stderr
     assert f"inside the project {shop.root}" in kiosko("status", project=shop.root / "contracts", status=2).stderr
     assert "kiosko source draft" in shop.kiosko("status").stdout
+
+
+def test_an_empty_project_takes_an_outside_file_and_a_first_role(tmp_path):
+    kiosko("init", tmp_path / "own", "--empty")
+    shop, file = Shop(tmp_path / "own"), tmp_path / "people.csv"
+    file.write_text("n,email\n1,a@example.org\n2,b@example.org\n")
+    assert "Copied 1 file to data/landing/people" in shop.kiosko("source", "draft", file).stdout
+    assert "without raw_pii: email." in shop.kiosko("source", "review", "people").stdout
+    shop.edit("contracts/policy.yaml", "#roles:", "roles:")
+    with (shop.root / "contracts/policy.yaml").open("a") as policy:
+        policy.write("  desk:\n    tables: {people: all}\n")
+    shop.settle()
+    assert shop.query("desk", "select n from people order by n") == [{"n": 1}, {"n": 2}]
+
+
+def open_models(shop, query):
+    shop.model("m", query)
+    shop.model("top", "select n from m")
+    return open_crm(shop, policy="roles:\n  analyst: {tables: {top: all}}\n")
+
+
+@pytest.mark.parametrize(
+    ("query", "why", "n"),
+    [
+        ("select count(distinct contact) as n from people", "computed from people.contact (personal)", 2),
+        ("select id as n from people where contact like 'a%'", "chosen by people.contact (personal)", 1),
+    ],
+)
+def test_a_column_that_a_model_hides_comes_with_a_cause_and_a_remedy_that_works(shop, query, why, n):
+    note = open_models(shop, query).kiosko("query", "--role", "analyst", "from top").stderr.strip()
+    assert why in note
+    assert note in shop.kiosko("status").stdout
+    failure = shop.kiosko("query", "--role", "analyst", "select sum(n) from top", status=2).stderr
+    assert f"analyst gets n of top masked, and so as text.\n{note}" in failure
+    lines, file, words = re.search(r"`(.*)` to (\S+), then: kiosko source approve (.*)", note).groups()
+    change(shop, file, "query:", f"{lines}\nquery:")
+    approve(shop, *words.split())
+    assert shop.query("analyst", "from top") == [{"n": n}]
+    assert "Nothing needs doing" in shop.kiosko("status").stdout
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select p.id as n from people p join people q using (contact) where p.store = 'A'",
+        "select contact as n from people",
+        "select lower(contact) as n from people",
+    ],
+)
+def test_a_model_that_hides_nothing_unexpected_gets_no_reminder(shop, query):
+    assert not open_models(shop, query).kiosko("query", "--role", "analyst", "from top").stderr
+
+
+def test_declaring_the_mask_ends_the_reminder(shop):
+    open_models(shop, "select count(contact) as n from people")
+    change(shop, "contracts/models/m.yaml", "query:", "columns: [{name: n, pii: true}]\nquery:")
+    assert "Nothing needs doing" in shop.kiosko("status").stdout
+
+
+def test_a_star_says_what_it_leaves_out(shop):
+    change(open_crm(shop), "contracts/people.yaml", "pii: true", "pii: true, classification: restricted")
+    assert "leaves out contact" in shop.kiosko("query", "--role", "analyst", "select * from people").stderr
+    assert not shop.kiosko("query", "--role", "analyst", "select count(*) from people").stderr

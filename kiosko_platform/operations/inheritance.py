@@ -1,0 +1,57 @@
+"""Why a role can't read a model's column that its author took for an ordinary one, and what to do about it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from kiosko_platform.contracts.project import Project
+from kiosko_platform.contracts.sql_lineage import WHOLE_TABLE, Ref
+from kiosko_platform.governance.clearance import Clearances
+from kiosko_platform.governance.views import View
+
+
+def inheritance_notes(project: Project, now: Clearances, views: Iterable[View]) -> list[str]:
+    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for view in (view for view in views if not now.tables[view.table.name].closed):
+        for name in (*view.withheld, *(name for name, shown in view.columns.items() if shown.mask)):
+            for ref, why in _causes(project, now, Ref(view.table.name, name)):
+                found[ref.table, why][ref.column] = None
+    notes = []
+    for (model, why), names in found.items():
+        entries = ", ".join(f"{{name: {json.dumps(name)}, classification: internal}}" for name in names)
+        notes.append(
+            f"{model} hides {', '.join(names)} from roles, as {why}. If that gives nothing away, add "
+            f"`columns: [{entries}]` to {project.tables[model].path}, then: kiosko source approve {model} --lowering"
+        )
+    return notes
+
+
+def _causes(project: Project, now: Clearances, ref: Ref) -> Iterator[tuple[Ref, str]]:
+    """The model columns, from this one upstream, at which the protection came in unasked."""
+    table = project.tables[ref.table]
+    if table.contract or any(column.name == ref.column and column.protection for column in table.declared.columns):
+        return
+    column = table.columns[ref.column]
+    hidden = [source for source in column.sources if source.column != WHOLE_TABLE and _is_hidden(now, source)]
+    upstream = [cause for source in hidden for cause in _causes(project, now, source)]
+    choosers = [each for each in now.tables[ref.table].chosen_by if _is_hidden(now, each)]
+    chosen = [f"its rows are chosen by {_described(now, choosers)}"] if choosers else []
+    if upstream:
+        yield from upstream
+    elif not hidden:
+        yield from ((ref, why) for why in chosen)
+    elif not column.copied and column.type not in ("string", "json"):
+        yield ref, " and ".join([f"what is computed from {_described(now, hidden)} is protected like it", *chosen])
+
+
+def _is_hidden(now: Clearances, ref: Ref) -> bool:
+    protection = now.tables[ref.table].shields[ref.column].protection
+    return not protection or protection.pii or protection.classification == "restricted"
+
+
+def _described(now: Clearances, refs: Iterable[Ref]) -> str:
+    def kind(ref: Ref) -> str:
+        protection = now.tables[ref.table].shields[ref.column].protection
+        return "undecided" if not protection else "personal" if protection.pii else protection.classification
+
+    return ", ".join(f"{ref} ({kind(ref)})" for ref in refs)

@@ -1,0 +1,29 @@
+"""`kiosko status` hides no open problem, however old it is."""
+
+from kiosko_platform_tests.till import Till
+
+DAYS = [f"2026-03-{n:02}" for n in range(2, 20)]
+
+
+def test_an_old_day_with_held_rows_is_in_the_table(shop):
+    till = Till(shop.root)
+    till.terms(source={"end": DAYS[8]})
+    for day in DAYS[:9]:
+        till.sell(day, f"{day},{'soup' if day == DAYS[0] else 'tea'},2")
+    till.settle()
+    table, _, rest = till.kiosko("status").stdout.partition("Open incidents")
+    assert [day for day in DAYS if day in table] == [DAYS[0], *DAYS[2:9]]
+    assert f"1 quarantined row ({DAYS[0]})" in rest
+
+
+def test_many_incidents_hide_none_and_each_has_a_next_step(shop):
+    till = Till(shop.root)
+    till.terms(source={"end": DAYS[-1]})
+    for day in DAYS:
+        till.sell(day, day, at="2026-04-01T00:00:00")
+    till.settle()
+    table, _, rest = till.kiosko("status").stdout.partition("Open incidents: 18")
+    assert f"more days with a problem: {', '.join(DAYS[8:11])}" in table
+    assert f"18 days from {DAYS[0]} to {DAYS[-1]}  failed checks" in rest
+    assert "sales fails freshness with no row held" in rest
+    assert "Nothing needs doing" not in rest
