@@ -1,6 +1,7 @@
 """The gate. It reads a day's files twice: the keys alone, to find repeats, and then everything, chunk by chunk."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
@@ -65,11 +66,13 @@ def judge(
     contract: Contract, deliveries: Sequence[Delivery], around: Surroundings, accept: Write, hold: Write
 ) -> Judgement:
     """Pass each record to `accept` or `hold`, in file order."""
-    book, survey, tally = Rulebook(contract, around), _Survey(), Tally()
-    with ExitStack() as files:
+    survey, tally = _Survey(), Tally()
+    with ExitStack() as files, ThreadPoolExecutor(1) as aside:
+        rules = aside.submit(Rulebook, contract, around)  # Learning baselines takes as long as the first reading.
         for delivery in deliveries:
-            _look_over(delivery, book, survey, files)
+            _look_over(delivery, contract, bool(around.published), survey, files)
         repeats, holders = find_repeats(contract, survey.keys, around.published)
+        book = rules.result()
         survey.keys.clear()
         for delivery in survey.headers:
             tally.count(delivery, Counts(discarded=delivery.erased))
@@ -90,11 +93,11 @@ def _accepting(book: Rulebook, pieces: Iterable[Piece], accept: Write, tally: Ta
             yield failing
 
 
-def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitStack) -> None:
+def _look_over(delivery: Delivery, contract: Contract, ranged: bool, survey: _Survey, files: ExitStack) -> None:
     """Add the file to the survey, whole or not at all."""
     try:
-        reading = open_content(delivery.content, book.contract, files)
-        found = list(in_parallel(partial(_keys_of, delivery, book), reading.chunks))
+        reading = open_content(delivery.content, contract, files)
+        found = list(in_parallel(partial(_keys_of, delivery, contract, ranged), reading.chunks))
     except UnreadableError as error:
         survey.unreadable[delivery.name] = f"{delivery.name} {error}"
         return
@@ -105,15 +108,14 @@ def _look_over(delivery: Delivery, book: Rulebook, survey: _Survey, files: ExitS
     survey.notes |= dict.fromkeys(reading.notes)
 
 
-def _keys_of(delivery: Delivery, book: Rulebook, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
-    contract = book.contract
+def _keys_of(delivery: Delivery, contract: Contract, ranged: bool, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
     if not (names := list(dict.fromkeys(name for key in contract.keys for name in key))):
         return chunk, []
     cells, _ = corrected(chunk, delivery, names)
     values = typed(cells, [contract.by_name[name] for name in names], contract.source).hstack([cells.text[LINE]])
     if cells.text[FAULT].null_count() < values.height:
         values = values.filter(cells.text[FAULT].is_null())
-    return chunk, [keys_in(values, key, ranged=bool(book.around.published)) for key in contract.keys]
+    return chunk, [keys_in(values, key, ranged) for key in contract.keys]
 
 
 def _conclude(book: Rulebook, survey: _Survey, tally: Tally, holders: set[date]) -> Judgement:

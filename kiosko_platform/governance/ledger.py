@@ -78,7 +78,7 @@ def read_ledger(store: Store) -> Ledger:
             else:
                 tables[event["resource"]] = TableState.model_validate(state)
     ledger = Ledger(tables=tables, policy=policy, revision=revision, offset=end[0], seal=end[1])
-    if revision != saved.revision or count > 100:
+    if revision != saved.revision or count > 10:
         with suppress(OSError):
             store.save(Ledger, ledger, "records", "ledger.json")
     return ledger

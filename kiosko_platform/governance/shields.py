@@ -134,6 +134,9 @@ def _shield_of_values(column: TableColumn, shields: Shields) -> Shield:
     if masks - {"token", "redact"} and "redact" not in masks and (not column.copied or len(masks) > 1):
         custom = any(not isinstance(mask, Keep) and mask != "token" for mask in masks)
         protection = Protection(classification=protection.classification, mask="redact" if custom else "token")
+    # A reader can work out a count or a sum, and its token would be that of the id with the same number.
+    if protection.mask == "token" and not column.copied and column.type not in ("string", "json"):
+        protection = protection.model_copy(update={"mask": "redact"})
     return Shield(protection)
 
 

@@ -31,7 +31,7 @@ from kiosko_platform.warehouse.corrections import (
     row_id,
     save_corrections,
 )
-from kiosko_platform.warehouse.days import record_of
+from kiosko_platform.warehouse.days import record_of, records
 from kiosko_platform.warehouse.intake import raw_path
 from kiosko_platform.warehouse.store import Store, part_name
 
@@ -41,12 +41,12 @@ _WHERE = "__where"
 def export(store: Store, dataset: str, day: date | None, out: Path) -> tuple[int, Path | None]:
     """How many rows were written, and where the file went that had this name before."""
     contract = store.project.contract(dataset)
-    if contract.daily != bool(day):
-        raise KioskoError(
-            f"{dataset} is daily. Say which day with --day."
-            if contract.daily
-            else f"{dataset} has no days. Leave out --day."
-        )
+    if day and not contract.daily:
+        raise KioskoError(f"{dataset} has no days. Leave out --day.")
+    if contract.daily and not day:
+        days = [str(each) for each, record in records(store, dataset).items() if record.verdict.quarantined]
+        latest = f"The latest with quarantined rows: {', '.join(days[-5:])}." if days else "None has quarantined rows."
+        raise KioskoError(f"{dataset} is daily. Say which day with --day. {latest}")
     _check_destination(store, out)
     held = quarantined(store, contract, day, record_of(store, dataset, day))
     own = [

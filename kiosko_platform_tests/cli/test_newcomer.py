@@ -92,7 +92,7 @@ def test_a_model_that_hides_nothing_unexpected_gets_no_reminder(shop, query):
 
 def test_declaring_the_mask_ends_the_reminder(shop):
     open_models(shop, "select count(contact) as n from people")
-    change(shop, "contracts/models/m.yaml", "query:", "columns: [{name: n, pii: true}]\nquery:")
+    change(shop, "contracts/models/m.yaml", "query:", "columns: [{name: n, mask: redact}]\nquery:")
     assert "Nothing needs doing" in shop.kiosko("status").stdout
 
 

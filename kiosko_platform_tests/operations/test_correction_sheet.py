@@ -230,3 +230,10 @@ def test_the_list_redacts_what_is_unreadable_whatever_its_reason_says(till):
     shown = dict(listed(till.store, "sales", None).select("id", "n").rows())
     assert (shown["a"], shown["f"]) == ("0", None)
     assert [shown[row] for row in "cde"] == [REDACTED] * 3
+
+
+def test_an_export_without_a_day_names_those_that_have_quarantined_rows(till, tmp_path):
+    till.sell(D1, "a,pie,2")
+    till.settle()
+    refused = till.kiosko("quarantine", "export", "sales", "--out", tmp_path / "a.csv", status=2)
+    assert f"quarantined rows: {D1}." in refused.stderr
