@@ -56,7 +56,7 @@ def plan_of(sql: str, binder: duckdb.DuckDBPyConnection) -> Plan:
     except (LookupError, RecursionError):
         raise untraceable("this query", "Split it into simpler CTEs, and name each column") from None
     # The final order of the rows is let pass where it is that of a result, as in ORDER BY ALL.
-    order = [_as_key(key) if key in columns else key for key in reader.order]
+    order = [key for key in reader.order if key not in columns]
     return Plan(columns, _merged([*reader.deciding, *order]))
 
 
