@@ -4,6 +4,7 @@ Each pass through the rules costs some milliseconds however few its rows, and a 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import polars as pl
 
 from kiosko_platform.gate.formats.chunks import LINE, Cells, Chunk, shaped
 from kiosko_platform.gate.inputs import ACTION, Delivery
+from kiosko_platform.gate.streaming import in_parallel
 
 FULL_CELLS = 600_000
 
@@ -28,22 +30,22 @@ def batched(pieces: Iterable[Piece], names: list[str]) -> Iterator[list[Piece]]:
     """In order. A file of one chunk is read here, as only that tells how much it holds."""
     batch: list[Piece] = []
     size = 0
-    for piece in pieces:
-        if piece.whole_file:
-            cells = piece.chunk(names)
-            batch.append(piece._replace(chunk=_giving(cells)))
-            size += max(cells.text.height * len(names), int(cells.text.estimated_size()) // 16)
-        else:
-            batch.append(piece)
-        if size >= FULL_CELLS or not piece.whole_file:
+    for piece, cells in in_parallel(partial(_weighed, names), pieces):
+        batch.append(piece)
+        size += cells
+        if size >= FULL_CELLS:
             yield batch
             batch, size = [], 0
     if batch:
         yield batch
 
 
-def _giving(cells: Cells) -> Chunk:
-    return lambda _: cells
+def _weighed(names: list[str], piece: Piece) -> tuple[Piece, int]:
+    if not piece.whole_file:
+        return piece, FULL_CELLS
+    cells = piece.chunk(names)
+    size = max(cells.text.height * len(names), int(cells.text.estimated_size()) // 16)
+    return piece._replace(chunk=lambda _: cells), size
 
 
 def corrected(chunk: Chunk, delivery: Delivery, names: list[str]) -> tuple[Cells, int]:

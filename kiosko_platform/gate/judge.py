@@ -3,27 +3,24 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate import checks
 from kiosko_platform.gate.baselines import summarized
-from kiosko_platform.gate.batches import Piece, batched, corrected
-from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk
-from kiosko_platform.gate.formats.opening import open_content
+from kiosko_platform.gate.batches import Piece, batched
 from kiosko_platform.gate.inputs import Delivery, Remark, Surroundings
 from kiosko_platform.gate.quarantine import Failing, gathered, quarantined
-from kiosko_platform.gate.repeats import NO_REPEATS, Keys, find_repeats, keys_in
+from kiosko_platform.gate.repeats import find_repeats
 from kiosko_platform.gate.rulebook import Rulebook
 from kiosko_platform.gate.split import split
 from kiosko_platform.gate.streaming import Write, in_parallel
+from kiosko_platform.gate.survey import Survey, survey_of
 from kiosko_platform.gate.tally import Counts, Tally
-from kiosko_platform.gate.values import typed
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.wording import plural
 
@@ -50,27 +47,14 @@ class Judgement:
     """The other days that have published keys of this one."""
 
 
-@dataclass
-class _Survey:
-    """The first reading."""
-
-    pieces: list[Piece] = field(default_factory=list)
-    keys: list[tuple[Delivery, list[Keys]]] = field(default_factory=list)
-    headers: dict[Delivery, list[str]] = field(default_factory=dict)
-    unknown: dict[str, None] = field(default_factory=dict)
-    unreadable: dict[str, str] = field(default_factory=dict)
-    notes: dict[str, None] = field(default_factory=dict)
-
-
 def judge(
     contract: Contract, deliveries: Sequence[Delivery], around: Surroundings, accept: Write, hold: Write
 ) -> Judgement:
     """Pass each record to `accept` or `hold`, in file order."""
-    survey, tally = _Survey(), Tally()
+    tally = Tally()
     with ExitStack() as files, ThreadPoolExecutor(1) as aside:
         rules = aside.submit(Rulebook, contract, around)  # Learning baselines takes as long as the first reading.
-        for delivery in deliveries:
-            _look_over(delivery, contract, bool(around.published), survey, files)
+        survey = survey_of(deliveries, contract, bool(around.published), files)
         repeats, holders = find_repeats(contract, survey.keys, around.published)
         book = rules.result()
         survey.keys.clear()
@@ -93,32 +77,7 @@ def _accepting(book: Rulebook, pieces: Iterable[Piece], accept: Write, tally: Ta
             yield failing
 
 
-def _look_over(delivery: Delivery, contract: Contract, ranged: bool, survey: _Survey, files: ExitStack) -> None:
-    """Add the file to the survey, whole or not at all."""
-    try:
-        reading = open_content(delivery.content, contract, files)
-        found = list(in_parallel(partial(_keys_of, delivery, contract, ranged), reading.chunks))
-    except UnreadableError as error:
-        survey.unreadable[delivery.name] = f"{delivery.name} {error}"
-        return
-    survey.pieces += [Piece(delivery, chunk, NO_REPEATS, whole_file=len(found) == 1) for chunk, _ in found]
-    survey.keys += [(delivery, keys) for _, keys in found]
-    survey.headers[delivery] = reading.header
-    survey.unknown |= dict.fromkeys(reading.unknown)
-    survey.notes |= dict.fromkeys(reading.notes)
-
-
-def _keys_of(delivery: Delivery, contract: Contract, ranged: bool, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
-    if not (names := list(dict.fromkeys(name for key in contract.keys for name in key))):
-        return chunk, []
-    cells, _ = corrected(chunk, delivery, names)
-    values = typed(cells, [contract.by_name[name] for name in names], contract.source).hstack([cells.text[LINE]])
-    if cells.text[FAULT].null_count() < values.height:
-        values = values.filter(cells.text[FAULT].is_null())
-    return chunk, [keys_in(values, key, ranged) for key in contract.keys]
-
-
-def _conclude(book: Rulebook, survey: _Survey, tally: Tally, holders: set[date]) -> Judgement:
+def _conclude(book: Rulebook, survey: Survey, tally: Tally, holders: set[date]) -> Judgement:
     contract, spared = book.contract, tally.spared
     remarks = [*book.around.remarks, *(Remark("validity", cause, fails=True) for cause in survey.unreadable.values())]
     remarks += [Remark("validity", note) for note in survey.notes]

@@ -1,0 +1,74 @@
+"""The first reading of a day's files: whether each can be read, where its chunks are, and its keys."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.batches import Piece, corrected
+from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk, Reading
+from kiosko_platform.gate.formats.opening import open_content
+from kiosko_platform.gate.inputs import Delivery
+from kiosko_platform.gate.repeats import NO_REPEATS, Keys, keys_in
+from kiosko_platform.gate.streaming import in_parallel
+from kiosko_platform.gate.values import typed
+
+_SMALL_BYTES = 2 << 20
+_Found = list[tuple[Chunk, list[Keys]]]
+
+
+@dataclass
+class Survey:
+    pieces: list[Piece] = field(default_factory=list)
+    keys: list[tuple[Delivery, list[Keys]]] = field(default_factory=list)
+    headers: dict[Delivery, list[str]] = field(default_factory=dict)
+    unknown: dict[str, None] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def add(self, delivery: Delivery, reading: Reading, found: _Found) -> None:
+        self.pieces += [Piece(delivery, chunk, NO_REPEATS, whole_file=len(found) == 1) for chunk, _ in found]
+        self.keys += [(delivery, keys) for _, keys in found]
+        self.headers[delivery] = reading.header
+        self.unknown |= dict.fromkeys(reading.unknown)
+        self.notes |= dict.fromkeys(reading.notes)
+
+
+def survey_of(deliveries: Sequence[Delivery], contract: Contract, ranged: bool, files: ExitStack) -> Survey:
+    """A file is in it whole or not at all. `ranged` also finds the least and the greatest key of each chunk."""
+
+    def look_over(delivery: Delivery) -> tuple[Delivery, tuple[Reading, _Found] | str]:
+        try:
+            reading = open_content(delivery.content, contract, files)
+            return delivery, (reading, list(in_parallel(partial(_keys_of, delivery, contract, ranged), reading.chunks)))
+        except UnreadableError as error:
+            return delivery, f"{delivery.name} {error}"
+
+    survey = Survey()
+    # A large file keeps every core busy by itself.
+    for small, group in groupby(deliveries, _is_small):
+        for delivery, found in in_parallel(look_over, group) if small else map(look_over, group):
+            if isinstance(found, str):
+                survey.unreadable[delivery.name] = found
+            else:
+                survey.add(delivery, *found)
+    return survey
+
+
+def _is_small(delivery: Delivery) -> bool:
+    path = delivery.content
+    return isinstance(path, Path) and path.is_file() and path.stat().st_size < _SMALL_BYTES
+
+
+def _keys_of(delivery: Delivery, contract: Contract, ranged: bool, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
+    if not (names := list(dict.fromkeys(name for key in contract.keys for name in key))):
+        return chunk, []
+    cells, _ = corrected(chunk, delivery, names)
+    values = typed(cells, [contract.by_name[name] for name in names], contract.source).hstack([cells.text[LINE]])
+    if cells.text[FAULT].null_count() < values.height:
+        values = values.filter(cells.text[FAULT].is_null())
+    return chunk, [keys_in(values, key, ranged) for key in contract.keys]
