@@ -1,6 +1,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import product
 
 import pytest
 
@@ -149,6 +150,24 @@ def test_the_quick_and_the_thorough_reading_agree():
     moments = [datetime(2020, 1, 1, tzinfo=UTC) + timedelta(minutes=rng.randrange(3_000_000)) for _ in range(50)]
     for layout in ["%Y-%m-%dT%H:%M:%S", "%Y/%m/%d %H:%M", "%Y-%m-%d %H:%M:%S.%f+00:00", "%d %B %Y %I:%M %p"]:
         assert read("timestamp", *(moment.strftime(layout) for moment in moments)) == list(map(str, moments))
+
+
+@pytest.mark.parametrize("zone", ["", "Z", "-03:00"])
+def test_every_second_of_a_day_is_read_as_python_reads_it(zone):
+    midnight = datetime(2026, 8, 15)
+    texts = [(midnight + timedelta(seconds=n)).isoformat() + zone for n in [*range(86_400), -1, 86_400]]
+    expected = [str(datetime.fromisoformat(text + "Z" * (not zone)).astimezone(UTC)) for text in texts]
+    assert read("timestamp", *texts) == expected
+
+
+def test_a_wrong_character_in_the_clock_never_gives_another_time():
+    changes = product(("00:00:00", "19:59:58"), range(8), map(chr, range(1, 256)))
+    clocks = [clock[:n] + wrong + clock[n + 1 :] for clock, n, wrong in changes]
+    texts = [f"2026-08-15T{clock}" for clock in clocks] + ["12:00:00", "2026-08-15T12:00:é"]
+    among_its_day = read("timestamp", *["2026-08-15T12:00:00"] * 16, *texts)[16:]
+    among_other_days = read("timestamp", *["2026-08-15T12:00:00", "2026-08-14T12:00:00"] * 8, *texts)[16:]
+    assert among_its_day == among_other_days
+    assert among_its_day[texts.index("2026-08-15T29:59:58")] == "x is not a timestamp"
 
 
 def test_a_time_column_may_begin_with_many_missing_values():
