@@ -45,6 +45,7 @@ class Rulebook:
         self.event_time = self._event_time()
         self.rules = {f"__rule:{n}": rule for n, rule in enumerate(self._rules())}
         """By the name of the column that flags the rows that fail each."""
+        self.tests = [rule.fails.fill_null(False).alias(flag) for flag, rule in self.rules.items()]
 
     def may_show(self, name: str) -> bool:
         """Whether a detail may show this column's values."""

@@ -76,12 +76,11 @@ def _repeats(batch: Batch) -> pl.Series:
 
 
 def _flags(book: Rulebook, rows: pl.DataFrame) -> pl.DataFrame:
-    (first, malformed), *others = book.rules.items()
-    tests = [rule.fails.fill_null(False).alias(flag) for flag, rule in others]
+    malformed, *tests = book.tests
     if rows[FAULT].count():  # A malformed record's cells may be in the wrong columns, so it fails no other rule.
-        tests = [test & ~malformed.fails for test in tests]
+        tests = [test & ~malformed for test in tests]
     try:
-        return _selected(rows, malformed.fails.alias(first), *tests)
+        return _selected(rows, malformed, *tests)
     except pl.exceptions.PolarsError as error:
         if not book.contract.rules:
             raise

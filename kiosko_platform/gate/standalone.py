@@ -81,7 +81,7 @@ def check(
     deliveries = [
         Delivery(names[n], c, _arrival(c, contract, as_of)) for n, c in enumerate(contents) if n not in copies
     ]
-    tables = {table: _reference(table, references, contract) for table, _ in contract.references}
+    tables = {table: _reference(table, references, contract) for table in dict(contract.references)}
     judgement = judge(contract, deliveries, Surroundings(_day(paths, contract), tables, remarks=remarks), accept, hold)
     if judgement.unreadable and not judgement.files:
         raise UnreadableError("\n".join(judgement.unreadable.values()))

@@ -61,7 +61,6 @@ class Grammar:
         blank = '(?: *"\\s*" *|\\s*)'
         self.empty = f"^(?:{blank}(?:{s}{blank})*|\\x1a)$"  # Old tools end a file with Ctrl-Z.
         self.not_structure = bytes(set(range(256)) - set(f"{separator}\r\n".encode()))
-        self.unremarkable = bytes(set(self.not_structure) & set(range(128)) - set(b'" \t\v\f'))
         self.spaces = [bytes([byte]) for byte in b" \t\v\f" if chr(byte) != separator]
 
     def survey(self, block: bytes, last: bool) -> Layout:
@@ -70,7 +69,7 @@ class Grammar:
         Raises UnicodeDecodeError unless it is UTF-8.
         """
         # One quick pass leaves far less for all that follows to look at, unless the block is full of quotes.
-        marks = block if b'"' in block[:200] else block.translate(None, self.unremarkable)
+        marks = block if b'"' in block[:200] else self._marks(block)
         if not marks.isascii():
             block.decode()
         layout = Layout(quotes=b'"' in marks, bare=marks.isascii() and not any(space in marks for space in self.spaces))
@@ -89,6 +88,19 @@ class Grammar:
                 break
         layout.bare &= not layout.continued
         return layout
+
+    def _marks(self, block: bytes) -> bytes:
+        """The separators, line ends, quotes, spaces and bytes beyond ASCII, and a few signs that sort among them.
+
+        `bytes.translate` is slower, and holds the GIL while other threads wait to read the keys.
+        """
+        codes = pl.Series([block]).cast(pl.List(pl.UInt8)).explode(empty_as_null=False)
+        signed, separator = codes.reinterpret(signed=True), ord(self.separator)
+        remarkable = signed <= ord(",")
+        if separator > ord(","):
+            remarkable |= signed == separator
+        marks: bytes = codes.filter(remarkable).implode().cast(pl.Binary).item()
+        return marks
 
     def _slabs(self, block: bytes, quotes: bool) -> Iterator[tuple[int, int | None]]:
         """Where each slab ends and, if each of its lines is a plain record, how many they are."""
