@@ -8,7 +8,7 @@ from unicodedata import normalize
 import polars as pl
 
 from kiosko_platform.contracts.column_types import declared_value, dtype_of
-from kiosko_platform.contracts.contract import Column, Contract
+from kiosko_platform.contracts.contract import NUMBERS, Column, Contract
 from kiosko_platform.gate.values import text_of, type_reason
 from kiosko_platform.gate.verdict import Check
 
@@ -18,6 +18,7 @@ _BOUNDS = {
     "exclusive_minimum": (operator.le, "is not above"),
     "exclusive_maximum": (operator.ge, "is not below"),
 }
+_TOTALS = r"(?i)^(?:(?:grand |sub[- ]?)?totals?|total general|sum|summe|gesamt|totale|totaal|合計):?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,19 @@ def reading_rules(contract: Contract) -> Iterator[Rule]:
             unreadable = value.is_null() & text.is_not_null()
             wording = type_reason(column, contract.source)
             yield Rule("validity", f"{column.name} is not of its type", unreadable, wording, bars=True)
+    yield from _totals_rules(contract)
+
+
+def _totals_rules(contract: Contract) -> Iterator[Rule]:
+    """A line with nothing but "Total" and numbers would count every amount twice."""
+    labels = [column for column in contract.columns if column.type not in NUMBERS]
+    free = [c.name for c in labels if c.type == "string" and not (c.pattern or c.allowed or c.references)]
+    # With two labels required, it fails completeness.
+    if free and len(labels) < len(contract.columns) and sum(is_required(c, contract) for c in labels) < 2:
+        alone = pl.sum_horizontal(pl.col(text_of(column.name)).is_not_null() for column in labels) == 1
+        amounts = pl.any_horizontal(pl.col(c.name).is_not_null() for c in contract.columns if c.type in NUMBERS)
+        fails = pl.when(alone & amounts).then(pl.coalesce(free)).str.contains(_TOTALS)
+        yield Rule("validity", "the row looks like a line of totals: if it is data, set its column's pattern", fails)
 
 
 def value_rules(column: Column, timezone: str) -> Iterator[Rule]:

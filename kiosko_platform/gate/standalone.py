@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -142,12 +143,12 @@ def _reference(table: str, references: Mapping[str, Data], contract: Contract) -
             f"The contract refers to {table}. Give kiosko check --ref {table}=FILE or run it in the project, "
             f'and give run_full_gate references={{"{table}": FILE_OR_FRAME}}.'
         )
-    columns = {}
+    columns, any_text = {}, partial(Column, type="string", pattern="(?s).*")  # Here "Total" is a key like any other.
     for column in contract.columns:
         if column.references and (path := split_path(column.references))[0] == table:
-            columns[path[1]] = Column(name=path[1], type="string")
+            columns[path[1]] = any_text(name=path[1])
         if column.baseline and (path := split_path(column.baseline.from_ or ""))[0] == table:
-            columns[column.baseline.by] = Column(name=column.baseline.by, type="string")
+            columns[column.baseline.by] = any_text(name=column.baseline.by)
             columns[path[1]] = Column(name=path[1], type="decimal", scale=18)
     needed: dict[str, object] = {"dataset": table, "owner": contract.owner, "schema": list(columns.values())}
     needed["source"] = {"null_values": contract.source.null_values}

@@ -61,6 +61,23 @@ def test_references_match_across_types_compositions_and_sizes():
     assert run_full_gate(rows, terms, references={"t": codes}).quarantine["_line"].to_list() == [2, 3]
 
 
+@pytest.mark.parametrize("label", ["Total", "TOTAL:", "Grand Total", "Subtotal"])
+@pytest.mark.parametrize("others", [[], [{"name": "note", "type": "string"}, {"name": "day", "type": "date"}]])
+def test_a_line_of_totals_is_held_though_nothing_required_is_missing(label, others):
+    rows = pl.DataFrame({"id": ["Total Care", "B", label], "qty": [1, 2, 3], "note": None, "day": None})
+    result = run_full_gate(rows, contract(ID, QTY, *others))
+    assert result.clean["qty"].sum() == 3
+    assert "line of totals" in result["validity"].detail
+
+
+def test_total_is_data_beside_another_label_or_where_the_contract_says_which_values_are():
+    rows = pl.DataFrame({"id": ["Total"], "qty": [3], "note": ["fuel"]})
+    assert run_full_gate(rows, contract(ID, QTY, {"name": "note", "type": "string"})).accepted == 1
+    assert run_full_gate(rows, contract({**ID, "pattern": ".*"}, QTY)).accepted == 1
+    known = contract({**ID, "references": "t.id"}, {**QTY, "baseline": {"by": "id", "from": "t.qty"}})
+    assert run_full_gate(rows, known, references={"t": rows}).accepted == 1
+
+
 def test_two_baselines_for_one_key_are_not_chosen_between():
     terms = contract(ID, {**QTY, "baseline": {"by": "id", "from": "t.usual"}})
     with pytest.raises(KioskoError, match="two baselines for one id"):
