@@ -152,7 +152,13 @@ def _reference(table: str, references: Mapping[str, Data], contract: Contract) -
             columns[path[1]] = Column(name=path[1], type="decimal", scale=18)
     needed: dict[str, object] = {"dataset": table, "owner": contract.owner, "schema": list(columns.values())}
     needed["source"] = {"null_values": contract.source.null_values}
-    read = run_full_gate(references[table], Contract.model_validate(needed))
+    try:
+        read = run_full_gate(references[table], Contract.model_validate(needed))
+    except UnreadableError as error:
+        raise UnreadableError(
+            f"{error}\nThat is the reference table {table}, which this contract's source doesn't describe. "
+            "Save it as plain UTF-8, or give it a contract of its own in a project."
+        ) from None
     if read.quarantined:
         raise KioskoError(f"The reference table {table} has rows that can't be read: {read['validity'].detail}")
     return read.clean.lazy()

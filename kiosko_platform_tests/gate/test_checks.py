@@ -78,6 +78,13 @@ def test_total_is_data_beside_another_label_or_where_the_contract_says_which_val
     assert run_full_gate(rows, known, references={"t": rows}).accepted == 1
 
 
+def test_a_reference_file_is_not_read_in_the_deliverys_encoding_and_says_so(tmp_path):
+    (path := tmp_path / "t.csv").write_text("id\ncafé\n", "cp1252")
+    terms = contract({**ID, "references": "t.id"}, source={"encoding": "cp1252"})
+    with pytest.raises(KioskoError, match=r"(?s)not UTF-8.*reference table t.*Save it as plain UTF-8"):
+        run_full_gate(path, terms, references={"t": path})
+
+
 def test_two_baselines_for_one_key_are_not_chosen_between():
     terms = contract(ID, {**QTY, "baseline": {"by": "id", "from": "t.usual"}})
     with pytest.raises(KioskoError, match="two baselines for one id"):
