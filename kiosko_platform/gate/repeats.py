@@ -74,7 +74,9 @@ def find_repeats(
 def _shared_today(hashes: pl.LazyFrame, deliveries: Sequence[Delivery]) -> pl.DataFrame:
     low, shares = hashes.select("low").collect().to_series(), pl.thread_pool_size()
     suspects = pl.concat(in_parallel(partial(_repeated_in_share, low, shares), range(shares)))
-    rows = hashes.filter(pl.col("low").is_in(suspects.implode())).collect()
+    # Pushed down, the filter would build its table of suspects anew for every chunk.
+    unpushed = pl.QueryOptFlags(predicate_pushdown=False)
+    rows = hashes.filter(pl.col("low").is_in(suspects.implode())).collect(optimizations=unpushed)
     rows = rows.filter(pl.len().over(_HASHES) > 1)
     if all(delivery.unsettled is None for delivery in deliveries):
         return rows
