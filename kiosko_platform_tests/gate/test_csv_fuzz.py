@@ -3,10 +3,11 @@
 import os
 import random
 import re
+from itertools import product
 
 import pytest
 
-from kiosko_platform.gate.formats import chunks, csv_records
+from kiosko_platform.gate.formats import chunks, csv_marks, csv_records
 from kiosko_platform.gate.formats.opening import read_text
 from kiosko_platform_tests.gate.making import contract
 
@@ -73,8 +74,16 @@ def test_any_text_is_read_as_the_plain_statement_reads_it(seed, tmp_path, monkey
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 60))):
         monkeypatch.setattr(chunks, "BLOCK_BYTES", rng.choice([16, 50, 1 << 20]))
         monkeypatch.setattr(csv_records, "SLAB_BYTES", rng.choice([1, 12, 1 << 20]))
+        monkeypatch.setattr(csv_marks, "PART_BYTES", rng.choice([1, 1 << 20]))
         width = rng.choice([1, 2, 3])
         assert_read_exactly(untidy(rng, width), width, tmp_path / "f.csv")
+
+
+@pytest.mark.parametrize("part_bytes", [1, 1 << 20])
+def test_every_short_line_of_quotes_and_separators_among_quoted_ones(part_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_marks, "PART_BYTES", part_bytes)
+    for characters in product('",a', repeat=5):
+        assert_read_exactly(f'"a",""\n{"".join(characters)}\nb,"c"\n', 2, tmp_path / "f.csv")
 
 
 @pytest.mark.parametrize(

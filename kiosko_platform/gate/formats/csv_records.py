@@ -11,6 +11,7 @@ from itertools import groupby, pairwise
 import polars as pl
 
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, RECORD, escaped
+from kiosko_platform.gate.formats.csv_marks import cuts, marks_of
 
 _QUOTED = '"(?:[^"]|"")*"'
 SLAB_BYTES = 1 << 17
@@ -68,12 +69,11 @@ class Grammar:
 
         Raises UnicodeDecodeError unless it is UTF-8.
         """
-        # One quick pass leaves far less for all that follows to look at, unless the block is full of quotes.
-        marks = block if b'"' in block[:200] else self._marks(block)
-        if not marks.isascii():
+        marks = marks_of(block, self.separator, quotes := b'"' in block)
+        if not (ascii_only := (marks or block).isascii()):
             block.decode()
-        layout = Layout(quotes=b'"' in marks, bare=marks.isascii() and not any(space in marks for space in self.spaces))
-        if not layout.quotes and (count := self._unquoted_lines(block, marks)):
+        layout = Layout(quotes=quotes, bare=ascii_only and not any(space in (marks or block) for space in self.spaces))
+        if marks and (count := self._simple_lines(block, marks)):
             return replace(layout, size=len(block), lines=count)
         for untidy, group in groupby(self._slabs(block, layout.quotes), key=lambda slab: slab[1] is None):
             slabs = list(group)
@@ -89,31 +89,16 @@ class Grammar:
         layout.bare &= not layout.continued
         return layout
 
-    def _marks(self, block: bytes) -> bytes:
-        """The separators, line ends, quotes, spaces and bytes beyond ASCII, and a few signs that sort among them.
-
-        `bytes.translate` is slower, and holds the GIL while other threads wait to read the keys.
-        """
-        codes = pl.Series([block]).cast(pl.List(pl.UInt8)).explode(empty_as_null=False)
-        signed, separator = codes.reinterpret(signed=True), ord(self.separator)
-        remarkable = signed <= ord(",")
-        if separator > ord(","):
-            remarkable |= signed == separator
-        marks: bytes = codes.filter(remarkable).implode().cast(pl.Binary).item()
-        return marks
-
     def _slabs(self, block: bytes, quotes: bool) -> Iterator[tuple[int, int | None]]:
         """Where each slab ends and, if each of its lines is a plain record, how many they are."""
-        edges = [0]
-        while edges[-1] < len(block):
-            edges.append(block.find(b"\n", edges[-1] + SLAB_BYTES) + 1 or len(block))
+        edges = cuts(block, SLAB_BYTES, first=SLAB_BYTES)
         slabs = (block[start:end] for start, end in pairwise(edges))
         return zip(
-            edges[1:], self._quoted_lines(list(slabs)) if quotes else map(self._unquoted_lines, slabs), strict=True
+            edges[1:], self._quoted_lines(list(slabs)) if quotes else map(self._simple_lines, slabs), strict=True
         )
 
-    def _unquoted_lines(self, slab: bytes, marks: bytes | None = None) -> int | None:
-        """With no quotes, what is left without the cells' text must be the same for every line.
+    def _simple_lines(self, slab: bytes, marks: bytes | None = None) -> int | None:
+        """Where no quote hides a mark, what is left without the cells' text must be the same for every line.
 
         `marks` is the slab with some of that text already gone.
         """
