@@ -43,9 +43,14 @@ def batched(pieces: Iterable[Piece], names: list[str]) -> Iterator[list[Piece]]:
 def _weighed(names: list[str], piece: Piece) -> tuple[Piece, int]:
     if not piece.whole_file:
         return piece, FULL_CELLS
-    cells = piece.chunk(names)
-    size = max(cells.text.height * len(names), int(cells.text.estimated_size()) // 16)
-    return piece._replace(chunk=lambda _: cells), size
+    chunk, size = in_memory(piece.chunk, names)
+    return piece._replace(chunk=chunk), size
+
+
+def in_memory(chunk: Chunk, names: list[str]) -> tuple[Chunk, int]:
+    """The chunk, read once and for all with these columns, and its size in cells. Long text counts as several."""
+    cells = chunk(names)
+    return lambda _: cells, max(cells.text.height * len(names), int(cells.text.estimated_size()) // 16)
 
 
 def corrected(chunk: Chunk, delivery: Delivery, names: list[str]) -> tuple[Cells, int]:

@@ -60,7 +60,7 @@ def judge(
         survey.keys.clear()
         for delivery in survey.headers:
             tally.count(delivery, Counts(discarded=delivery.erased))
-        pieces = (piece._replace(repeats=own) for piece, own in zip(survey.pieces, repeats, strict=True))
+        pieces = (survey.pieces.popleft()._replace(repeats=own) for own in repeats)  # Each is let go once judged.
         failing = _accepting(book, pieces, accept, tally)
         for held, part in in_parallel(partial(quarantined, book), gathered(failing)):
             hold(held)

@@ -1,5 +1,6 @@
 """The first reading of a day's files: whether each can be read, where its chunks are, and its keys."""
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.batches import Piece, corrected
+from kiosko_platform.gate.batches import Piece, corrected, in_memory
 from kiosko_platform.gate.formats.chunks import FAULT, LINE, Chunk, Reading
 from kiosko_platform.gate.formats.opening import open_content
 from kiosko_platform.gate.inputs import Delivery
@@ -18,17 +19,20 @@ from kiosko_platform.gate.streaming import in_parallel
 from kiosko_platform.gate.values import typed
 
 _SMALL_BYTES = 2 << 20
+KEPT_CELLS = 10_000_000
+"""The first chunks are read whole and kept, up to about this size. So most days are parsed only once."""
 _Found = list[tuple[Chunk, list[Keys]]]
 
 
 @dataclass
 class Survey:
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: deque[Piece] = field(default_factory=deque)
     keys: list[tuple[Delivery, list[Keys]]] = field(default_factory=list)
     headers: dict[Delivery, list[str]] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
+    kept_cells: int = 0
 
     def add(self, delivery: Delivery, reading: Reading, found: _Found) -> None:
         self.pieces += [Piece(delivery, chunk, NO_REPEATS, whole_file=len(found) == 1) for chunk, _ in found]
@@ -44,7 +48,8 @@ def survey_of(deliveries: Sequence[Delivery], contract: Contract, ranged: bool, 
     def look_over(delivery: Delivery) -> tuple[Delivery, tuple[Reading, _Found] | str]:
         try:
             reading = open_content(delivery.content, contract, files)
-            return delivery, (reading, list(in_parallel(partial(_keys_of, delivery, contract, ranged), reading.chunks)))
+            keys_of = partial(_keys_of, survey, delivery, contract, ranged)
+            return delivery, (reading, list(in_parallel(keys_of, reading.chunks)))
         except UnreadableError as error:
             return delivery, f"{delivery.name} {error}"
 
@@ -64,10 +69,16 @@ def _is_small(delivery: Delivery) -> bool:
     return isinstance(path, Path) and path.is_file() and path.stat().st_size < _SMALL_BYTES
 
 
-def _keys_of(delivery: Delivery, contract: Contract, ranged: bool, chunk: Chunk) -> tuple[Chunk, list[Keys]]:
+def _keys_of(
+    survey: Survey, delivery: Delivery, contract: Contract, ranged: bool, chunk: Chunk
+) -> tuple[Chunk, list[Keys]]:
     if not (names := list(dict.fromkeys(name for key in contract.keys for name in key))):
         return chunk, []
-    cells, _ = corrected(chunk, delivery, names)
+    read = names
+    if survey.kept_cells < KEPT_CELLS:
+        chunk, size = in_memory(chunk, read := list(contract.by_name))
+        survey.kept_cells += size
+    cells, _ = corrected(chunk, delivery, read)
     values = typed(cells, [contract.by_name[name] for name in names], contract.source).hstack([cells.text[LINE]])
     if cells.text[FAULT].null_count() < values.height:
         values = values.filter(cells.text[FAULT].is_null())

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from kiosko_platform import KioskoError, run_full_gate
-from kiosko_platform.gate import batches, standalone
+from kiosko_platform.gate import batches, standalone, survey
 from kiosko_platform.gate.formats import chunks
 from kiosko_platform_tests.gate.making import AS_OF, DIALECTS, ID, contract
 from kiosko_platform_tests.gate.test_properties import KNOWN, generated
@@ -77,6 +77,7 @@ def test_a_day_may_have_more_files_than_can_be_open_at_once(tmp_path):
 
 def test_a_file_that_changes_between_the_two_readings_is_not_judged(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(survey, "KEPT_CELLS", 100)
     path = tmp_path / "f.csv"
     path.write_text("id,price\n" + "".join(f"A{n},1.00\n" for n in range(500)))
 

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from kiosko_platform import contract_to_pandera_schema, run_full_gate
+from kiosko_platform.gate import survey
 from kiosko_platform.gate.formats import chunks
 from kiosko_platform.gate.verdict import ROW_CHECKS
 from kiosko_platform_tests.gate.making import AS_OF, DIALECTS, contract
@@ -115,6 +116,7 @@ def plainly_judged(terms, rows):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_ROUNDS", 60))))
 def test_every_dialect_gives_the_plain_statements_verdict(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "BLOCK_BYTES", 64 if seed % 3 else 1 << 20)
+    monkeypatch.setattr(survey, "KEPT_CELLS", [0, 20, 1 << 20][seed // 3 % 3])
     terms, rows = generated(seed)
     expected = list(plainly_judged(terms, rows))
     for name in ["plain.csv", *random.Random(seed).sample(list(DIALECTS), 3)]:

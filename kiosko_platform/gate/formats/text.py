@@ -20,6 +20,9 @@ from kiosko_platform.gate.formats.chunks import MAX_RECORD_BYTES, unpack_limit
 _SPOOLED_IN_MEMORY = 1 << 20
 _ENCODING_FIX = "If the store exports Windows text, set source.encoding: cp1252, or utf-16 for Excel's Unicode Text."
 
+# Once glibc has freed a block this large, it keeps smaller ones for reuse and doesn't fault them in anew: mallopt(3).
+bytes(31 << 20)
+
 
 class TextFile:
     """Random access to the text. A day may have more files than a process may keep open, so few are."""
@@ -41,14 +44,19 @@ class TextFile:
                 self.spool.seek(offset)
                 return self.spool.read(size)
         with self.path.open("rb") as file:
-            if _state(os.fstat(file.fileno())) != self.state:
-                raise KioskoError(f"{self.path.name} changed while it was read. Try again once it is whole.")
+            self._require_unchanged(file)
             if (size := min(size, self.size - offset)) <= 0:
                 return b""
             # Copying from a mapping takes a quarter of the time of `read`.
             skip = offset % mmap.ALLOCATIONGRANULARITY
             with mmap.mmap(file.fileno(), skip + size, access=mmap.ACCESS_COPY, offset=offset - skip) as mapped:
-                return mapped[skip:]
+                block = mapped[skip:]
+            self._require_unchanged(file)
+            return block
+
+    def _require_unchanged(self, file: IO[bytes]) -> None:
+        if _state(os.fstat(file.fileno())) != self.state:
+            raise KioskoError(f"{self.path.name} changed while it was read. Try again once it is whole.")
 
     def lines_at(self, offset: int, line: int, size: int | None = None) -> bytes:
         """About `size` bytes from the start of the given line, up to a line's end, checked to be UTF-8."""
