@@ -1,4 +1,4 @@
-"""The gate. It reads a day's files twice: the keys alone, to find repeats, and then everything, chunk by chunk."""
+"""The gate. It goes through a day's files twice: for the keys, to find repeats, and then for all, chunk by chunk."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -155,6 +155,8 @@ def _reference(table: str, references: Mapping[str, Data], contract: Contract) -
     try:
         read = run_full_gate(references[table], Contract.model_validate(needed))
     except UnreadableError as error:
+        if "source." not in str(error):  # Only advice to set a source key would mislead.
+            raise
         raise UnreadableError(
             f"{error}\nThat is the reference table {table}, which this contract's source doesn't describe. "
             "Save it as plain UTF-8, or give it a contract of its own in a project."

@@ -83,6 +83,10 @@ def test_a_reference_file_is_not_read_in_the_deliverys_encoding_and_says_so(tmp_
     terms = contract({**ID, "references": "t.id"}, source={"encoding": "cp1252"})
     with pytest.raises(KioskoError, match=r"(?s)not UTF-8.*reference table t.*Save it as plain UTF-8"):
         run_full_gate(path, terms, references={"t": path})
+    path.write_text("code\nA\n")
+    with pytest.raises(KioskoError, match=r"t\.csv") as lacking_a_column:
+        run_full_gate(ROWS, terms, references={"t": path})
+    assert "UTF-8" not in str(lacking_a_column.value)
 
 
 def test_two_baselines_for_one_key_are_not_chosen_between():
