@@ -16,6 +16,7 @@ from kiosko_platform.gate.verdict import CHECKS, Verdict
 from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, store_rows
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_of_other_keys
 from kiosko_platform.ingest.dependencies import dependencies
+from kiosko_platform.ingest.intake.erased_columns import lost_column, search_newly_matched_columns
 from kiosko_platform.ingest.intake.receive import Receipt, receive
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
@@ -45,6 +46,7 @@ def ingest(
     """
     workspace, before = partition.workspace, partition.record
     receipt = receive(partition, files, as_of)
+    search_newly_matched_columns(partition)
     has_input = receipt.present or receipt.unreadable or (before and partition.has_rows(before.published))
     if not has_input and not is_expected(workspace, partition.dataset, partition.day):
         before_commit(None)
@@ -90,7 +92,8 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
-        if not (found := _unusable_replacements(selector, chosen, result)):
+        found = _unusable_replacements(selector, chosen, result) | _unsearchable_files(selector, chosen, result)
+        if not found:
             break
         unusable |= found
     verdict, kept = result.verdict, None
@@ -173,6 +176,29 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
             what = "no well-formed record" if outcome.rows else "no rows"
             text = f"{name} now has {what}, and its last good version stays"
             found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
+    return found
+
+
+def _unsearchable_files(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
+    """New files that deliver known rows again, but without a column that someone was erased by."""
+    partition, found = selector.partition, {}
+    if selector.rejudge:
+        return {}
+    day_before = []
+    if partition.day and (partition.contract.source.database or partition.contract.delivers == "dumps"):
+        last = max((day for day in selector.others if day < partition.day), default=None)
+        day_before = selector.others[last].files if last else []
+    for file, delivery in chosen.deliveries.items():
+        own, outcome = selector.published.get(file), result.files.get(delivery.name)
+        if outcome and (name := lost_column(partition, outcome.header, [own] if own else day_before)):
+            command = f"kiosko run --day {partition.day} --rejudge" if partition.day else "kiosko run --rejudge"
+            found[delivery.name] = file_failure(
+                "validity",
+                delivery.name,
+                f"{delivery.name} no longer has {name}, so someone who was erased by it could come back. If it was "
+                f"renamed, list the new name under its aliases. If it is gone, erase them by another column, and then "
+                f"accept the file with: {command}",
+            )
     return found
 
 

@@ -369,3 +369,51 @@ def test_a_held_row_that_takes_the_erased_rows_key_is_named_beforehand(shop, sam
     assert forget(shop)["same_keys"] == [named]
     assert "not sent" not in shop.kiosko("status").stdout
     assert forget(shop, "id=Z9")["same_keys"] == [] and "Z9" not in ids(shop)
+
+
+OPTIONAL_EMAIL = [SCHEMA[0], SCHEMA[1] | {"optional": True}, SCHEMA[2]]
+WITH_ALIAS = [SCHEMA[0], OPTIONAL_EMAIL[1] | {"aliases": ["contact"]}, SCHEMA[2]]
+RENAMED = text().replace("email", "contact", 1)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "first", "second", "keys"),
+    [
+        ("people.csv", "people.csv", "people.csv", {}),
+        ("{date}.csv", "2026-03-02.csv", "2026-03-02.csv", {}),
+        ("{date}.csv", "2026-03-02.csv", "2026-03-03.csv", {"write_mode": "replace", "primary_key": ["id"]}),
+    ],
+    ids=["snapshot", "day sent again", "next dump"],
+)
+def test_rows_that_come_again_without_the_erased_column_wait_for_its_alias(shop, pattern, first, second, keys):
+    people(shop, file=pattern, schema=OPTIONAL_EMAIL, **keys)
+    shop.deliver(first, text())
+    shop.settle()
+    forget(shop)
+    shop.deliver(second, RENAMED)
+    assert "no longer has email" in shop.settle().verdict["validity"].detail
+    assert (ids(shop), shop.files_holding("Z9")) == (["A1", "B2"], [f"landing/{second}"])
+
+    people(shop, file=pattern, schema=WITH_ALIAS, **keys)
+    assert shop.settle().verdict.passed
+    assert (ids(shop), shop.files_holding(ZOE)) == (["A1", "B2"], [f"landing/{second}"])
+
+
+def test_an_erased_column_that_is_gone_for_good_is_accepted_once(shop):
+    people(shop, text(), schema=OPTIONAL_EMAIL)
+    forget(shop)
+    shop.deliver("people.csv", "id,age\nA1,31\nC3,9\n")
+    assert not shop.settle().verdict.passed
+    assert shop.settle(rejudge=True).verdict.passed
+    shop.deliver("people.csv", "id,age\nA1,31\nC3,9\nD4,7\n")
+    assert (shop.settle().verdict.passed, ids(shop)) == (True, ["A1", "C3", "D4"])
+
+
+def test_an_alias_does_not_publish_an_erased_person_from_a_stored_file(shop):
+    people(shop, file="{date}.csv", schema=OPTIONAL_EMAIL)
+    shop.deliver("2026-03-02.csv", RENAMED)
+    shop.settle()
+    forget(shop)
+    people(shop, file="{date}.csv", schema=WITH_ALIAS)
+    shop.settle()
+    assert (ids(shop), shop.files_holding(ZOE)) == (["A1", "B2"], ["landing/2026-03-02.csv"])

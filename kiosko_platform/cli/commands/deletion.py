@@ -194,7 +194,7 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         for place in done.left:
             say(f"Not erased from {place.place}: {place.note}.")
         if done.unsearched and not done.found:
-            say(f"The source, {done.unsearched}, wasn't searched. Check there yourself.")
+            say(f"The source, {done.unsearched}, wasn't searched, and may still have them. Check there yourself.")
         if done.deleted:
             say(f"Deleted from Python assets, to be materialized again: {', '.join(done.deleted)}")
         if done.was_erased and not done.found:
