@@ -53,7 +53,7 @@ def apply_contract(workspace: Workspace, dataset: str, rejudges: Callable[[date 
     with workspace.disk.lock(dataset):
         log, stored = log_of(workspace, dataset), with_ids(workspace, dataset, workspace.project.contract(dataset))
         unfit = _unfit_partitions(workspace, dataset, stored)
-        if not unfit and not rejudges(None):
+        if not rejudges(None):
             _require_fitting_mode(Partition(workspace, dataset, None))
         if unfit and all(rejudges(partition.day) for partition in unfit):
             for partition in unfit:

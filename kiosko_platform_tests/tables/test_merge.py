@@ -291,3 +291,16 @@ def test_a_run_deletes_what_has_expired_and_a_type_that_an_outlived_row_does_not
     declare(shop, {"name": "code", "type": "integer"}, retention=retention)
     assert "don't fit the new type of code" in shop.kiosko("run", status=1).output
     assert rows(shop, "o") == "1,paid,2,A7"
+
+
+def test_a_type_that_does_not_fit_lets_no_losing_write_mode_through(shop):
+    declare(shop, text("note"))
+    deliver(shop, f"o/{DAY1}.csv", f"{HEADER},note", "1,placed,1,a", "1,paid,2,b")
+    shop.settle()
+    appended = {"write_mode": "append", "sequence_by": None, "delete_when": None, "history": False}
+    declare(shop, {"name": "note", "type": "integer"}, **appended)
+    with pytest.raises(KioskoError, match="--rejudge"):
+        shop.settle()
+    declare(shop, text("note"))
+    shop.settle()
+    assert rows(shop, "o") == "1,paid,2,b"
