@@ -38,7 +38,7 @@ from kiosko_platform.storage.incidents import WHOLE_PROJECT, failed_steps, open_
 from kiosko_platform.storage.tables import current_partitions
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.tables.combined import is_combined
-from kiosko_platform.tables.model_checks import days_that_may_quote
+from kiosko_platform.tables.model_checks import days_to_check_again
 from kiosko_platform.tables.models import stale_days
 from kiosko_platform.tables.publishing import is_published, quarantine_is_published
 
@@ -98,8 +98,8 @@ def stages(project: Project) -> list[list[_Node]]:
     for table in project.tables.values():
         inputs, contract = [project.tables[name] for name in table.upstream], table.contract
         daily = contract.daily if contract else table.daily
-        # A reference or a check reads all history of a daily table, so that must be complete first.
-        read_whole = table.inputs if contract else table.check_inputs
+        # A reference, a check or a model's key spans all history of a daily table, so that must be complete first.
+        read_whole = {*table.check_inputs, *(table.inputs if contract or table.declared.primary_key else ())}
         apart = [level[t.name] + (t.daily != daily or (t.daily and t.name in read_whole)) for t in inputs]
         level[table.name] = max(apart, default=int(daily))
         groups.setdefault((level[table.name], daily), []).append(_Node(table, validates=bool(contract)))
@@ -222,8 +222,7 @@ def _failed_days(workspace: Workspace, table: Table) -> set[date | None]:
 def _model_steps(workspace: Workspace, table: Table, request: RunRequest) -> _Steps:
     reasons = dict.fromkeys(_failed_days(workspace, table), "its last run failed")
     if table.declared.checks:
-        quoting = days_that_may_quote(workspace, table.name, _sensitive(workspace, table.name))
-        reasons |= dict.fromkeys(quoting, "its checks may quote a column that is now protected")
+        reasons |= days_to_check_again(workspace, table, _sensitive(workspace, table.name))
     reasons |= dict.fromkeys(stale_days(workspace, table, request.clock), "it is out of date")
     return {day: ([table.name], reason) for day, reason in reasons.items()}
 

@@ -60,22 +60,35 @@ def _currency(workspace: Workspace, table: Table, reasons: list[str]) -> Currenc
 
 def blocking_incidents(workspace: Workspace, table: Table) -> list[Incident]:
     """Those that keep a delivery or a build out of the table, or out of what it is made from."""
+    return _blocking(workspace, {each.name for each in _made_from(workspace, table)})
+
+
+def _made_from(workspace: Workspace, table: Table) -> list[Table]:
+    """The table, and for a model all that it is built on."""
     tables, upstream = workspace.project.tables, [table]
     for each in upstream:
         upstream += [tables[name] for name in each.inputs if not each.contract and tables[name] not in upstream]
-    return _blocking(workspace, {each.name for each in upstream})
+    return upstream
+
+
+def _awaited_days(workspace: Workspace, model: Table) -> list[str]:
+    """A daily model has no rows for a day that one of its daily inputs has and another still lacks."""
+    inputs = [workspace.project.tables[name] for name in model.inputs] if model.daily and not model.contract else []
+    if len(daily := [each for each in inputs if each.daily]) < 2:
+        return []
+    days = {each.name: current_partitions(workspace, each).keys() for each in daily}
+    unbuilt = set().union(*days.values()) - current_partitions(workspace, model).keys()
+    lacking = {day: [name for name in days if day not in days[name]] for day in sorted(unbuilt, key=str)}
+    return [f"{model.name} {day} waits for {' and '.join(names)}" for day, names in lacking.items() if names]
 
 
 def _table_reasons(workspace: Workspace, table: Table) -> list[str]:
-    if reasons := list(dict.fromkeys(each.title for each in blocking_incidents(workspace, table))):
-        return reasons
-    if not (partitions := current_partitions(workspace, table)):
-        return ["it has no rows yet"]
-    return (
-        []
-        if all(fits(table, each) for each in partitions.values())
-        else ["it is yet to be built by its new definition"]
-    )
+    reasons = list(dict.fromkeys(each.title for each in blocking_incidents(workspace, table)))
+    reasons = reasons or [why for each in _made_from(workspace, table) for why in _awaited_days(workspace, each)]
+    partitions = current_partitions(workspace, table)
+    if not all(fits(table, each) for each in partitions.values()):
+        return [*reasons, "its rows are withheld until it is built by its new definition"]
+    return reasons or ([] if partitions else ["it has no rows yet"])
 
 
 def _blocking(workspace: Workspace, names: set[str]) -> list[Incident]:

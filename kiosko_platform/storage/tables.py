@@ -64,7 +64,12 @@ def readable_partitions(
         if not fits(table, stamp) or not is_whole(workspace, table.name, day, stamp):
             with workspace.disk.lock(table.name):  # Another run may be between its rename and its stamp.
                 now = metadata_of(workspace, table.name, day)
-                if not (now and fits(table, now) and is_whole(workspace, table.name, day, now)):
+                if now and not fits(table, now):
+                    raise KioskoError(
+                        f"{table.name} is out of date, as its definition has changed. Build it with: kiosko run. "
+                        "If that fails, mend or undo the edit."
+                    )
+                if not (now and is_whole(workspace, table.name, day, now)):
                     label = workspace.label(partition_path(workspace, table.name, day))
                     raise KioskoError(f"{label} is damaged or out of date. Make it again with: kiosko run")
     return [partition_path(workspace, table.name, day) for day in parts]

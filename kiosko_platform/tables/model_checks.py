@@ -1,6 +1,6 @@
 """Check a model's new version against its key and its `checks`, before it is published."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from kiosko_platform.gate.inputs import ParquetTable
 from kiosko_platform.gate.named.sql_checks import NotEvaluatedError, SqlChecks, not_evaluated, sql_checks
 from kiosko_platform.gate.verdict import CheckResult, failed_status, skipped
 from kiosko_platform.ingest.context import parquet_table, published_tables
+from kiosko_platform.ingest.dependencies import table_versions
 from kiosko_platform.ingest.warnings import report_warnings
 from kiosko_platform.storage.tables import current_partitions, readable_partitions
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
@@ -27,6 +28,8 @@ class _Checked(StoredModel):
     results: list[CheckResult]
     sensitive: list[str]
     """The columns whose values the results leave out."""
+    tables: dict[str, str] = {}
+    """The version of each other table that the checks read."""
 
 
 _Stored = dict[str, _Checked]
@@ -56,14 +59,16 @@ def has_failed(workspace: Workspace, name: str, day: date | None) -> bool:
     return any(result.status == "FAIL" for result in model_results(workspace, name).get(day, ()))
 
 
-def days_that_may_quote(workspace: Workspace, name: str, sensitive: frozenset[str]) -> list[date | None]:
-    """Those with a metric's figure from before one of these columns was protected."""
-    stored = _load(workspace, name)
-    return [
-        day
-        for day, results in model_results(workspace, name).items()
-        if any("value" in each.figures for each in results) and sensitive - {*stored[partition_name(day)].sensitive}
-    ]
+def days_to_check_again(workspace: Workspace, table: Table, sensitive: frozenset[str]) -> dict[date | None, str]:
+    """Those whose results may be out of date though their rows aren't, and why."""
+    stored, tables, reasons = _load(workspace, table.name), table_versions(workspace, table.check_inputs), {}
+    for day, results in model_results(workspace, table.name).items():
+        then = stored[partition_name(day)]
+        if any("value" in each.figures for each in results) and sensitive - {*then.sensitive}:
+            reasons[day] = "its checks may quote a column that is now protected"
+        elif any(each.status != "PASS" for each in results) and then.tables != tables:
+            reasons[day] = "a table that its checks read has changed"
+    return reasons
 
 
 def forget_results(workspace: Workspace, name: str, days: list[date | None]) -> None:
@@ -72,27 +77,36 @@ def forget_results(workspace: Workspace, name: str, days: list[date | None]) -> 
         _save(workspace, name, {day: results for day, results in stored.items() if day not in gone})
 
 
-def check_model(workspace: Workspace, table: Table, day: date | None, new: Path, sensitive: frozenset[str]) -> None:
-    """Store the results, and raise if one is a failure. The caller holds the table's lock."""
-    results = list(_results(workspace, table, day, new, sensitive))
+def check_model(
+    workspace: Workspace,
+    table: Table,
+    day: date | None,
+    new: Path,
+    sensitive: frozenset[str],
+    stale: Collection[date | None],
+) -> None:
+    """Store the results, and raise if one is a failure. The caller holds the table's lock.
+
+    The `stale` days are about to be built again, and their keys are checked against this day's then.
+    """
+    tables = table_versions(workspace, table.check_inputs)
+    results = list(_results(workspace, table, new, sensitive, {day, *stale}))
     report_warnings(workspace, table.name, day, results, lambda: model_results(workspace, table.name))
-    checked = _Checked(results=results, sensitive=sorted(sensitive))
+    checked = _Checked(results=results, sensitive=sorted(sensitive), tables=tables)
     _save(workspace, table.name, _load(workspace, table.name) | {partition_name(day): checked})
     if any(result.status == "FAIL" for result in results):
         raise FailedChecksError(table, results)
 
 
 def _results(
-    workspace: Workspace, table: Table, day: date | None, new: Path, sensitive: frozenset[str]
+    workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], left_out: set[date | None]
 ) -> Iterator[CheckResult]:
     model = table.declared
     assert isinstance(model, Model)
     tables: dict[str, ParquetTable] = published_tables(workspace, table.check_inputs)
     tables[table.name] = parquet_table(table, [new])
     if model.primary_key:
-        others = {other: each for other, each in current_partitions(workspace, table).items() if other != day}
-        # A day that an earlier query made is about to be built again, and is checked against this one then.
-        others = {other: each for other, each in others.items() if each.code_version == table.code_version}
+        others = {day: each for day, each in current_partitions(workspace, table).items() if day not in left_out}
         tables[_OTHER_DAYS] = parquet_table(table, readable_partitions(workspace, table, others))
 
     def may_show(ref: ColumnRef) -> bool:

@@ -29,7 +29,7 @@ from kiosko_platform.storage.tables import (
 from kiosko_platform.storage.workspace import Workspace, partition_name
 from kiosko_platform.tables.combined import combine, is_combined
 from kiosko_platform.tables.last_good import discard_last_good, keep_last_good
-from kiosko_platform.tables.model_checks import check_model, days_that_may_quote, forget_results, has_failed
+from kiosko_platform.tables.model_checks import check_model, days_to_check_again, forget_results, has_failed
 
 _Inputs = dict[Table, dict[date | None, PartitionMetadata]]
 
@@ -97,7 +97,7 @@ def build(
         if inputs is None:
             drop_partitions(workspace, table.name, [day])
             return None
-        recheck = has_failed(workspace, table.name, day) or day in days_that_may_quote(workspace, table.name, sensitive)
+        recheck = has_failed(workspace, table.name, day) or day in days_to_check_again(workspace, table, sensitive)
         if _is_current(workspace, table, day, inputs) and not (table.reads_clock or recheck):
             return metadata_of(workspace, table.name, day)
         with workspace.disk.scratch() as folder:
@@ -105,7 +105,8 @@ def build(
                 files = {source: readable_partitions(workspace, source, each) for source, each in inputs.items()}
                 run_query(table, files, folder / "new.parquet")
                 if table.declared.named_checks:
-                    check_model(workspace, table, day, folder / "new.parquet", sensitive)
+                    stale = stale_days(workspace, table) if table.declared.primary_key else ()
+                    check_model(workspace, table, day, folder / "new.parquet", sensitive, stale)
             except KioskoError:
                 keep_last_good(workspace, table.name, day)
                 raise

@@ -1,0 +1,70 @@
+"""Daily models whose days, inputs or query change."""
+
+import pytest
+
+from kiosko_platform.errors import KioskoError
+from kiosko_platform.tables.model_checks import model_results
+from kiosko_platform_tests.tables.feeds import DAY1, DAY2, DAY3, KEY, deliver, grant, rows
+
+KIND = {"name": "kind", "type": "integer"}
+
+
+def status(shop, table):
+    [row] = shop.query("staff", f"select is_current, reason from kiosko_status where table_name = '{table}'")
+    return row["is_current"], row["reason"]
+
+
+@pytest.fixture
+def events(shop):
+    shop.contract("events", [KEY, KIND], "events/{date}.csv", {"start": DAY1, "end": DAY2})
+    deliver(shop, f"events/{DAY1}.csv", "id,kind", "1,1")
+    deliver(shop, f"events/{DAY2}.csv", "id,kind", "2,2")
+    return shop
+
+
+def test_two_days_may_swap_a_models_keys(events):
+    events.model("kinds", "select kind, id from events", daily=True, primary_key=["kind"])
+    events.settle()
+    deliver(events, f"events/{DAY1}.csv", "id,kind", "1,2")
+    deliver(events, f"events/{DAY2}.csv", "id,kind", "2,1")
+    events.settle()
+    assert rows(events, "kinds") == "1,2 2,1"
+    deliver(events, f"events/{DAY1}.csv", "id,kind", "1,1")
+    with pytest.raises(KioskoError, match="a key that another day has"):
+        events.settle()
+
+
+def test_a_model_that_waits_for_one_inputs_day_is_not_current_and_nor_is_its_total(events):
+    events.contract("payments", [KEY], "payments/{date}.csv", {"start": DAY1, "end": DAY3})
+    deliver(events, f"payments/{DAY1}.csv", "id", "1")
+    deliver(events, f"payments/{DAY3}.csv", "id", "3")
+    events.model("paid", "select e.id from events e left join payments using (id)", daily=True)
+    events.model("total", "select count(*) as n from paid")
+    grant(events, "total")
+    events.settle()
+    assert status(events, "total") == (False, f"paid {DAY2} waits for payments")
+    deliver(events, f"payments/{DAY2}.csv", "id", "2")
+    events.settle()
+    assert (status(events, "total"), rows(events, "total")) == ((True, None), "2")
+
+
+def test_a_daily_models_warning_goes_when_the_table_that_it_missed_arrives(events):
+    events.contract("known", [KIND])
+    deliver(events, "known.csv", "kind", "1")
+    check = {"name": "known", "failing_rows": "select kind from kinds except select kind from known"}
+    events.model("kinds", "select kind from events", daily=True, checks=[check | {"severity": "warn"}])
+    for known, expected in ((["1"], ["PASS", "WARN"]), (["1", "2"], ["PASS", "PASS"])):
+        deliver(events, "known.csv", "kind", *known)
+        events.settle()
+        assert [results[0].status for results in model_results(events.workspace, "kinds").values()] == expected
+
+
+def test_the_status_says_that_an_edited_model_which_fails_is_withheld(events):
+    checks = [{"name": "small", "metric": "select max(n) from total", "maximum": 10}]
+    events.model("total", "select sum(kind) as n from events", checks=checks)
+    grant(events, "total")
+    events.settle()
+    events.model("total", "select 100 * sum(kind) as n from events", checks=checks)
+    with pytest.raises(KioskoError, match="fails its checks"):
+        events.settle()
+    assert "its rows are withheld until it is built" in status(events, "total")[1]
