@@ -26,6 +26,7 @@ from kiosko_platform.destinations.csv_rows import (
     csv_stream,
     find_nul_character,
 )
+from kiosko_platform.destinations.grants import Grants, Kind
 from kiosko_platform.destinations.tables import Sent, ServedTable
 from kiosko_platform.destinations.targets import Target
 from kiosko_platform.errors import KioskoError
@@ -100,7 +101,8 @@ def open_schema(url: DatabaseUrl, target: Target, project_id: str, timeout_secon
 class RoleSchema:
     def __init__(self, connection: Connection, target: Target, project_id: str) -> None:
         self._connection, self._cursor = connection, connection.cursor()
-        self.role, self._schema, self._group = target.role, quoted(target.role), quoted(group_of(target.role))
+        self.role, self._schema = target.role, quoted(target.role)
+        self._grants = Grants(self._run, group_of(target.role))
         self._state = f"{self._schema}._kiosko_tables"
         self._project_mark = f"Made by Kiosko for the project {project_id}, through $"
         self._mark = self._project_mark + target.url_env
@@ -178,7 +180,7 @@ class RoleSchema:
                     f"The schema {self.role} exists, and this project didn't make it. "
                     "Rename the role, use another database, or drop the schema if nobody needs it."
                 )
-            self._create_group()
+            self._grants.create_group()
             if comment is None:
                 self._run(f"create schema {self._schema}")
                 self._run(
@@ -188,43 +190,21 @@ class RoleSchema:
             if comment != self._mark:
                 self._run(f"comment on schema {self._schema} is %s", self._mark)
             self._run(f"delete from {self._state} where not exists (select from pg_class where oid = relation)")
-            self._restrict("schema", self._schema, "USAGE")
-            self._restrict("table", self._state, None)
+            for each in self._privileges():
+                self._grants.restrict(*each)
         return comment.removeprefix(self._project_mark) if comment and comment != self._mark else None
 
-    def _create_group(self) -> None:
-        """Groups belong to the server, so another database or an administrator may have made this one already."""
-        if not self._run("select from pg_roles where rolname = %s", group_of(self.role)):
-            try:
-                self._run(f"create role {self._group} nologin")
-            except errors.InsufficientPrivilege:
-                fix = f"Give it CREATEROLE, or have an administrator run: create role {self._group} nologin"
-                raise KioskoError(f"Kiosko's account may not create groups. {fix}") from None
-
     def is_restricted(self) -> bool:
-        """Whether only the group may use the schema, without which no privilege on a table gives access."""
+        """Whether the group may read the schema's tables, and nobody may do more."""
         with self._transaction(exclusive=False):
-            return self._granted("schema", self._schema) == [(group_of(self.role), "USAGE")]
+            return all(self._grants.has_only(*each) for each in self._privileges())
 
-    def _granted(self, kind: str, name: str) -> list[Any]:
-        catalog = {
-            "schema": "select nspacl, nspowner from pg_namespace where oid = %s::regnamespace",
-            "table": "select relacl, relowner from pg_class where oid = %s::regclass",
-        }
-        return self._run(
-            f"""select rolname, privilege_type from ({catalog[kind]}) object (acl, owner), aclexplode(acl)
-                left join pg_roles on pg_roles.oid = grantee where grantee <> owner""",
-            name,
-        )
-
-    def _restrict(self, kind: str, name: str, privilege: str | None) -> None:
-        """Leave the group this privilege and others none. The database's default privileges may have given more."""
-        granted = self._granted(kind, name)
-        if granted != ([(group_of(self.role), privilege)] if privilege else []):
-            for grantee in {quoted(who) if who else "public" for who, _ in granted}:
-                self._run(f"revoke all on {kind} {name} from {grantee} cascade")
-            if privilege:
-                self._run(f"grant {privilege} on {kind} {name} to {self._group}")
+    def _privileges(self) -> Iterator[tuple[Kind, str, str | None]]:
+        """The one that the group is to have on each object, if any."""
+        yield "schema", self._schema, "USAGE"
+        yield "table", self._state, None
+        for name, stored in self._tables().items():
+            yield "table", self._path(name), None if stored.is_withdrawn else "SELECT"
 
     def send(self, table: ServedTable) -> Sent:
         """Make the table equal the served one. If that fails it stays as it was, unless that would show too much."""
@@ -240,7 +220,7 @@ class RoleSchema:
     def _replace(self, table: ServedTable) -> Sent:
         path, stored = self._path(table.name), self._tables().get(table.name)
         stored = stored or self._create(table.name)
-        self._restrict("table", path, "SELECT")
+        self._grants.restrict("table", path, "SELECT")
         if stored.matches(table):
             return Sent()
         delete, send = stored.outdated(table)
@@ -348,7 +328,7 @@ class RoleSchema:
 
     def _withdraw(self, name: str, stored: StoredTable) -> None:
         path = self._path(name)
-        self._restrict("table", path, None)
+        self._grants.restrict("table", path, None)
         if stored.versions:
             self._delete(name, stored, list(stored.versions))
             self._refresh_statistics(name)

@@ -117,3 +117,14 @@ def test_renaming_a_destination_or_its_variable_sends_nothing_again(bi, monkeypa
     monkeypatch.setenv("REPORTING_DB", bi.server.url(bi.database, "loader"))
     assert bi.send() == ""
     assert bi.sql("select xmin::text from analyst.people") == before
+
+
+@pytest.mark.parametrize("privilege", ["update", "update (age)"])
+def test_a_privilege_that_someone_adds_to_a_table_is_revoked(bi, privilege):
+    bi.send()
+    bi.sql(f"grant {privilege} on analyst.people to kiosko_analyst")
+    bi.sql("update analyst.people set age = age", "ana")
+    assert bi.send() == ""
+    assert len(bi.values("select age from analyst.people", "ana")) == 2
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("update analyst.people set age = age", "ana")

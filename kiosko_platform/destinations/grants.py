@@ -1,0 +1,54 @@
+"""Who may use a role's schema and tables in PostgreSQL: its group, and nobody else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from psycopg2 import errors
+
+from kiosko_platform.contracts.sql.dialect import quoted
+from kiosko_platform.errors import KioskoError
+
+Kind = Literal["schema", "table"]
+# Each object's lists of privileges, with its owner. A table's columns have lists of their own.
+_ACCESS_LISTS = {
+    "schema": "select nspacl, nspowner from pg_namespace where oid = %s::regnamespace",
+    "table": """select acl, relowner from pg_class, lateral (
+                    select relacl union all select attacl from pg_attribute where attrelid = oid and not attisdropped
+                ) lists (acl) where oid = %s::regclass""",
+}
+
+
+@dataclass(frozen=True)
+class Grants:
+    run: Callable[..., list[Any]]
+    """Runs a statement in the caller's transaction."""
+    group: str
+
+    def create_group(self) -> None:
+        """Groups belong to the server, so another database or an administrator may have made this one already."""
+        if not self.run("select from pg_roles where rolname = %s", self.group):
+            try:
+                self.run(f"create role {quoted(self.group)} nologin")
+            except errors.InsufficientPrivilege:
+                fix = f"Give it CREATEROLE, or have an administrator run: create role {quoted(self.group)} nologin"
+                raise KioskoError(f"Kiosko's account may not create groups. {fix}") from None
+
+    def has_only(self, kind: Kind, name: str, privilege: str | None) -> bool:
+        """Whether the group has this privilege, and there is no other but the owner's."""
+        return self._granted(kind, name) == ([(self.group, privilege)] if privilege else [])
+
+    def restrict(self, kind: Kind, name: str, privilege: str | None) -> None:
+        """Make that so. The database's default privileges, or a person, may have given more."""
+        if not self.has_only(kind, name, privilege):
+            for grantee in {quoted(who) if who else "public" for who, _ in self._granted(kind, name)}:
+                self.run(f"revoke all on {kind} {name} from {grantee} cascade")
+            if privilege:
+                self.run(f"grant {privilege} on {kind} {name} to {quoted(self.group)}")
+
+    def _granted(self, kind: Kind, name: str) -> list[Any]:
+        return self.run(
+            f"""select rolname, privilege_type from ({_ACCESS_LISTS[kind]}) object (acl, owner), aclexplode(acl)
+                left join pg_roles on pg_roles.oid = grantee where grantee <> owner""",
+            name,
+        )
