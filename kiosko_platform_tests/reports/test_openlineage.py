@@ -174,10 +174,13 @@ def test_column_lineage_marks_masks_and_filters_and_hides_a_models_literals(shop
     assert "-secret" not in json.dumps(collector.events)
 
 
-@pytest.mark.parametrize("trouble", ["closed", 401, 503, "misconfigured"])
+@pytest.mark.parametrize("trouble", ["closed", 401, 503, "misconfigured", "composite"])
 def test_a_collector_in_trouble_fails_no_run_and_is_mentioned_once(till, collector, caplog, trouble):
     if trouble == "closed":
         os.environ["OPENLINEAGE_URL"] = f"http://user:s3cr3t@{HOST}:{free_port()}"
+    elif trouble == "composite":
+        collector.status, os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = 401, "composite"
+        os.environ["OPENLINEAGE_URL"] = f"http://user:s3cr3t@{HOST}:{collector.server_port}"
     elif trouble == "misconfigured":
         os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = "pigeon"
     else:
@@ -186,8 +189,9 @@ def test_a_collector_in_trouble_fails_no_run_and_is_mentioned_once(till, collect
     till.sell(D3, "b")
     till.settle()
     assert till.ids() == ["a", "b"]
-    (warning,) = [record.getMessage() for record in caplog.records if record.name == "kiosko"]
-    assert "were not sent" in warning and "s3cr3t" not in warning
+    warnings = [record.getMessage() for record in caplog.records if record.name == "kiosko"]
+    assert len(warnings) == (2 if trouble == "composite" else 1)  # That one both logs and raises.
+    assert "were not sent" in warnings[0] and "s3cr3t" not in caplog.text
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """The OpenLineage client, configured by its own variables and files."""
 
 import atexit
+import logging
+from collections.abc import Callable
 from functools import cache
 
 from openlineage.client import OpenLineageClient
@@ -9,12 +11,33 @@ from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
 
+from kiosko_platform.errors import KioskoError
+
 _FLUSH_SECONDS = 10
 
 
+class _Withholding(logging.Handler):
+    """Some transports only log a failure. This says that there was one, without the text."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._warn = warn
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._warn("The client logged a problem. Check the collector and its credentials.")
+
+
 @cache
-def client() -> OpenLineageClient:
-    made = OpenLineageClient()
+def client(warn: Callable[[str], None]) -> OpenLineageClient:
+    library = logging.getLogger("openlineage")  # It logs the collector's URL, and so its password.
+    library.propagate, library.handlers = False, [logging.NullHandler()]
+    try:
+        made = OpenLineageClient()
+    except Exception:  # Its text may hold a URL or a key.
+        raise KioskoError(
+            "Its configuration isn't valid. Check openlineage.yml or the OPENLINEAGE variables. A URL starts with http."
+        ) from None
+    library.addHandler(_Withholding(warn))
     _retry_once(made.transport)
     atexit.register(made.close, _FLUSH_SECONDS)  # Kafka and async_http send in the background.
     return made

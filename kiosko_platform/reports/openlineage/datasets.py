@@ -3,6 +3,7 @@
 Other tools give the same file or table the same name, and that is how a collector joins their lineage to Kiosko's.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -25,8 +26,6 @@ from kiosko_platform.sources.database.url import parse_url
 from kiosko_platform.storage.tables import metadata_of
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.tables.model_checks import model_results
-
-_PORTS = {"postgres": 5432, "mysql": 3306}
 
 
 class FieldRef(NamedTuple):
@@ -148,11 +147,12 @@ def _database_name(workspace: Workspace, url_env: str, table: str) -> tuple[str,
         return f"env://{url_env}", table
     if url.kind == "sqlite":
         return "file", f"{workspace.project.root / url.database}/{table}"
-    if url.kind == "postgres" and "." not in table:
-        table = f"public.{table}"
-    name = table if url.kind == "mysql" and "." in table else f"{url.database}.{table}"
-    port = url.port or _PORTS.get(url.kind)
-    return f"{url.kind}://{url.host}:{port}" if port else f"{url.kind}://{url.host}", name
+    if url.kind == "mysql":
+        return f"mysql://{url.host}:{url.port or 3306}", table if "." in table else f"{url.database}.{table}"
+    # What the URL leaves out, libpq takes from its own variables.
+    port = url.port or os.environ.get("PGPORT") or 5432
+    database = url.database or os.environ.get("PGDATABASE") or url.user
+    return f"postgres://{url.host}:{port}", f"{database}.{table}" if "." in table else f"{database}.public.{table}"
 
 
 def _model_step(workspace: Workspace, model: Table, day: date | None) -> Step:

@@ -114,11 +114,12 @@ def _output(step: Step, dataset: Dataset, done: bool) -> OutputDataset:
 
 def _column_lineage(step: Step, output: Dataset) -> DatasetFacet:
     def sources(field: Field) -> column_lineage_dataset.Fields:
-        subtype = "TRANSFORMATION" if field.formula else "IDENTITY"
+        subtype = None if field.formula else "IDENTITY"  # A formula may transform a row or aggregate many.
         how = [column_lineage_dataset.Transformation("DIRECT", subtype, field.formula, field.masking)]
         return column_lineage_dataset.Fields([column_lineage_dataset.InputField(*at, how) for at in field.sources])
 
-    filtering = [column_lineage_dataset.Transformation("INDIRECT", "FILTER", masking=False)]
+    # These columns choose the rows. Whether by a filter, a join or a grouping isn't known.
+    filtering = [column_lineage_dataset.Transformation("INDIRECT", masking=False)]
     return column_lineage_dataset.ColumnLineageDatasetFacet(
         {field.name: sources(field) for field in output.fields if field.sources},
         [column_lineage_dataset.InputField(*at, filtering) for at in step.filters],
