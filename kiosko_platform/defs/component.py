@@ -25,4 +25,7 @@ class KioskoComponent(dg.Component, dg.Model, dg.Resolvable):
         if self.key_prefix and not re.fullmatch(NAME, self.key_prefix):  # Only now has Dagster filled in a template.
             raise KioskoError(f'"{self.key_prefix}" won\'t do as a key_prefix. Use letters, digits and _.')
         naming = Naming(is_hosted=True, key_prefix=self.key_prefix)
-        return project_definitions(open_workspace(context.path / self.project), naming)
+        folder = (
+            context.path.parent if context.path.is_file() else context.path
+        )  # Declared in Python, it is the module.
+        return project_definitions(open_workspace(folder / self.project), naming)

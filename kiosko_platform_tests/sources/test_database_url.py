@@ -17,6 +17,7 @@ SOCKET = {"unix_socket": "/s"}
         ("mysql://ana@/shop?unix_socket=/s", DatabaseUrl("mysql", "shop", "localhost", None, "ana", "", SOCKET)),
         ("postgres://db/shop?password=a+b%20c", DatabaseUrl("postgres", "shop", "db", password="a+b c")),
         ("postgres://db?dbname=shop&port=6543", DatabaseUrl("postgres", "shop", "db", 6543)),
+        ("postgres://ana:a[b]c[@[::1]/shop", DatabaseUrl("postgres", "shop", "::1", None, "ana", "a[b]c[")),
         ("sqlite:///till.db", DatabaseUrl("sqlite", "till.db")),
         ("sqlite:////srv/till #1.db", DatabaseUrl("sqlite", "/srv/till #1.db")),
     ],

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from random import Random
@@ -451,3 +453,27 @@ def test_a_drivers_unforeseen_error_is_an_incident_and_the_other_datasets_run(sh
     shop.settle()
     [problem] = problems(shop)
     assert ids(shop, "stores") == [1] and "ValueError" in problem and "secret" not in problem
+
+
+@only("postgres")
+def test_a_time_that_gains_a_zone_is_extracted_again(shop, database):
+    database("create table sales as select 1 as id, timestamp '2026-03-02 10:00' as sold")
+    declare(shop, {"database": TABLE, "timezone": "America/Bogota"}, ID, {"name": "sold", "type": "timestamp"})
+    shop.settle()
+    assert shop.table("sales")["sold"].item().astimezone(UTC).hour == 15
+    database("alter table sales alter sold type timestamptz using sold at time zone 'UTC'")
+    shop.settle()
+    assert shop.table("sales")["sold"].item().astimezone(UTC).hour == 10
+
+
+@only("sqlite")
+def test_a_write_that_was_interrupted_is_named(shop, database, sales):
+    writer = f"""
+import os, sqlite3
+connection = sqlite3.connect({str(database.path)!r})
+connection.execute("pragma cache_size = 1")
+connection.executemany("insert into sales (email) values (?)", [["x" * 999]] * 999)
+os._exit(0)"""
+    subprocess.run([sys.executable, "-c", writer], check=True)
+    shop.settle()
+    assert "was interrupted" in problems(shop)[0]

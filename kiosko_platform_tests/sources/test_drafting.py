@@ -93,3 +93,16 @@ def test_a_table_that_is_divided_by_the_time_of_its_updates_is_drafted_as_a_merg
     database(f"insert into versions values (1, '{ago(2)}'), (1, '{ago(1)}')")
     draft(shop, "versions", "--day-column=updated_at")
     assert shop.workspace.project.contract("versions").write_mode == "append"
+
+
+@only("postgres", "mariadb")
+def test_no_drafted_type_changes_a_value_in_silence(shop, database):
+    text = "bit(4), notes jsonb" if database.kind == "postgres" else "longtext, notes json"
+    database(f"create table sales (code {text}, word text, exact decimal(38, 20), big decimal(30, 0))")
+    database(f"insert into sales values ('1010', 'null', 'null', 12345678901.123456789, {10**25})")
+    database("""insert into sales values ('1110', '{"a": 1}', 'one', 1.5, 1)""")
+    draft(shop, "sales")
+    contract, text = shop.workspace.project.contract("sales"), (shop.root / "contracts/sales_contract.yaml").read_text()
+    assert [contract.by_name[name].type for name in ("code", "notes")] == ["string", "json"]
+    assert not contract.source.null_values
+    assert "A float rounds its values" in text and "whose rows will be held" in text

@@ -75,7 +75,7 @@ def draft_contract(
     for written_so in date_formats(given.files or "")[:1]:
         _take_order_from_names(columns.values(), written_so)
     if table:
-        table.set_types(columns, contract)
+        table.set_types(columns, contract, found.columns)
         numbers = [found.columns[each] for each, column in columns.items() if column.keys["type"] in NUMBERS]
         if any("," in text for profile in numbers for text in written(profile)):  # SQLite takes text in any column.
             origin.set("decimal_mark", ".", "Some numbers are stored as text, with a comma.")
@@ -185,7 +185,9 @@ def _propose_decimal_mark(
 def _propose_null_values(origin: Proposal, columns: Mapping[str, Proposal], found: Prescan) -> None:
     """NA among numbers is a missing value. Among text alone it may be Namibia."""
     texts = [name for name, column in columns.items() if column.keys["type"] == "string"]
-    nulls = {blank for name, profile in found.columns.items() if name not in texts for blank in profile.blanks}
+    nulls = set[str]()
+    for name in (name for name in columns if name not in texts):
+        nulls |= set(found.columns[name].blanks) - ({"null"} if columns[name].keys["type"] == "json" else set())
     nulls |= {"\\N" for profile in found.columns.values() if "\\N" in profile.blanks}  # As database dumps write it.
     if nulls:
         also = ", ".join(name for name in texts if nulls & set(found.columns[name].blanks))

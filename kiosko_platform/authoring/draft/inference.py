@@ -25,6 +25,7 @@ MANY = 30
 _STORED: dict[object, str] = {int: "integer", float: "float", bool: "boolean", date: "date", datetime: "timestamp"}
 _DIGITS_THAT_ARE_TEXT = re.compile(r"0\d+(?:-\d+)*|\+\d[\d ]{6,}|\d{16,}")
 _MAY_BE_DATE = r"\d{8}|\d\D+\d+\D+\d|\d.*\pL{3}|\pL{3}.*\d{4}"
+_BEYOND_A_FLOAT = r"[1-9](?:[.,]?\d){16,}[.,]?[1-9]"
 _NAMED_MONTH = r"^(?:\pL+[.,]* )?\d\d?[-/. ]+(?:\pL+ )?\pL{3,}[-/., ]+(?:\pL+ )?\d\d"
 _LANGUAGES = ("es", "pt", "fr", "de", "it", "nl", "ca", "pl", "cs", "ro", "sv", "da", "nb", "tr", "ru", "uk", "id")
 _FINE_SECONDS = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d\.\d{6}0*[1-9]\d*( ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?|))")
@@ -111,12 +112,21 @@ def typed_proposal(name: str, profile: Profile, stored: pl.DataType | None, mark
         keys := _other(name, profile) or _time(name, profile, proposal, locale) or _number(name, profile, stored, mark)
     ):
         proposal.keys |= keys
-        if not proposal.offers and (fit := _fit(profile, mark, locale=locale, **keys)) < 1:
-            proposal.notes["type"] = f"Not so in {percent(1 - fit)} of values, whose rows will be held."
+        if not proposal.offers:
+            note_misfits(proposal, profile, mark, locale)
     else:
         digits = share_of(profile, map(str.isdigit, profile.sample.counts)) >= MOSTLY
         proposal.set("type", "string", "Mostly digits, but a label rather than a number." if digits else "")
     return proposal
+
+
+def note_misfits(proposal: Proposal, profile: Profile, mark: str, locale: str | None = None) -> None:
+    """Say if the proposed type would hold some of the sample's values, or round them."""
+    keys = {key: value for key, value in proposal.keys.items() if key != "name"}
+    if profile.sample.counts and (fit := _fit(profile, mark, locale=locale, **keys)) < 1:
+        proposal.notes["type"] = f"Not so in {percent(1 - fit)} of values, whose rows will be held."
+    elif keys["type"] == "float" and share_holding(profile, _BEYOND_A_FLOAT):
+        proposal.notes["type"] = "A float rounds its values to about 16 digits. To keep them, use decimal or string."
 
 
 def _fit(profile: Profile, mark: str | None = None, **keys: Any) -> float:

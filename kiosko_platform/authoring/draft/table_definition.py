@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kiosko_platform.authoring.draft import vocabulary as words
-from kiosko_platform.authoring.draft.inference import Proposal
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.authoring.draft.inference import Proposal, note_misfits
+from kiosko_platform.authoring.draft.profile import Profile
+from kiosko_platform.contracts.contract import NUMBERS, Contract
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.sources.database.reader import DeclaredForeignKey, TableDefinition
 
@@ -18,10 +19,14 @@ class DeclaredTable:
     contracts: Mapping[str, Contract]
     """The contracts on the database's other tables, by the table's name in lower case."""
 
-    def set_types(self, columns: dict[str, Proposal], draft: Contract) -> None:
+    def set_types(self, columns: dict[str, Proposal], draft: Contract, profiles: Mapping[str, Profile]) -> None:
         for header, (kind, scale) in self.definition.types.items():
             name = _name_in(draft, header)
+            if header in self.definition.may_be_json and columns[name].keys["type"] == "json":
+                continue
             columns[name] = Proposal({"name": name, "type": kind} | ({"scale": scale} if scale else {}))
+            if kind in NUMBERS:
+                note_misfits(columns[name], profiles[name], ".")
 
     def set_keys(self, top: Proposal, columns: Mapping[str, Proposal], draft: Contract) -> None:
         key = [_name_in(draft, header) for header in self.definition.primary_key]

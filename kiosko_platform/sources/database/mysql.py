@@ -39,18 +39,20 @@ _LONG = (FIELD_TYPE.BLOB, FIELD_TYPE.MEDIUM_BLOB, FIELD_TYPE.LONG_BLOB, FIELD_TY
 _NO_LIMIT = 2**64 - 1
 _CLOCK_CHANGE_SECONDS = 3 * 3600
 _TEXT_OR_BYTES = range(FIELD_TYPE.TINY_BLOB, FIELD_TYPE.GEOMETRY + 1)
-# MariaDB's JSON is longtext, so there the values tell.
 _CONTRACT_TYPES: dict[str, ColumnType] = {
     **dict.fromkeys(("tinyint", "smallint", "mediumint", "int", "bigint"), "integer"),
     **dict.fromkeys(("float", "double"), "float"),
     **dict.fromkeys(("datetime", "timestamp"), "timestamp"),
-    **dict.fromkeys(("char", "varchar", "text", "enum"), "string"),
+    **dict.fromkeys(("char", "varchar", "tinytext", "text", "mediumtext", "enum", "set"), "string"),
     "date": "date",
     "json": "json",
+    "longtext": "string",
 }
 # The errors about logins, names and lost connections. Any other may quote a value.
 _SAFE_ERRORS = {1040, 1044, 1045, 1046, 1049, 1053, 1054, 1060, 1064, 1130, 1142, 1143, 1146, 1205, *range(2000, 2100)}
 _SAFE_ERRORS |= {1969, 3024}  # A statement took longer than the server allows.
+_SAFE_ERRORS |= {1698, 1820, 1862, 3118, 4151}  # The account logs in by socket only, has expired or is locked.
+_SAFE_ERRORS |= {1052, 1305, 1356, 1370, 1449}  # A query or view names something that is ambiguous, gone or refused.
 
 
 @contextmanager
@@ -200,6 +202,8 @@ class MySqlReader(DatabaseReader):
                 table.types[column] = exact
             if nullable == "NO":
                 table.not_null.append(column)
+            if kind == "longtext":  # MariaDB's JSON is that too.
+                table.may_be_json.append(column)
         constraints = f"""
             select constraint_name, column_name, referenced_table_name, referenced_column_name
             from information_schema.key_column_usage where {where} order by ordinal_position"""

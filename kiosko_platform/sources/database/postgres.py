@@ -41,7 +41,7 @@ _CONTRACT_TYPES: dict[str, ColumnType] = {
     **dict.fromkeys(("float4", "float8"), "float"),
     **dict.fromkeys(("timestamp", "timestamptz"), "timestamp"),
     **dict.fromkeys(("json", "jsonb"), "json"),
-    **dict.fromkeys(("text", "varchar", "bpchar", "uuid"), "string"),
+    **dict.fromkeys(("text", "varchar", "bpchar", "uuid", "bit", "varbit"), "string"),
     "bool": "boolean",
     "date": "date",
 }
@@ -92,6 +92,10 @@ class PostgresReader(DatabaseReader):
 
     def column_names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    def layout(self) -> object:
+        """A `timestamp` and a `timestamptz` can hash alike and be different times."""
+        return [(column.name, column.type) for column in self.columns]
 
     def _is_zoned(self, name: str) -> bool:
         kind = next(column.type for column in self.columns if column.name == name)

@@ -46,6 +46,8 @@ class TableDefinition:
     not_null: list[str] = field(default_factory=list)
     foreign_keys: dict[str, DeclaredForeignKey] = field(default_factory=dict)
     """By the constraint's name."""
+    may_be_json: list[str] = field(default_factory=list)
+    """Text columns whose values must tell."""
 
     def add_reference(self, constraint: str, column: str, table: str, target: str) -> None:
         self.foreign_keys.setdefault(constraint, DeclaredForeignKey(table, {})).columns[column] = target
@@ -57,6 +59,7 @@ class TableDefinition:
             self.primary_key if all(name in names for name in self.primary_key) else [],
             [name for name in self.not_null if name in names],
             {name: key for name, key in self.foreign_keys.items() if all(each in names for each in key.columns)},
+            self.may_be_json,
         )
 
 
@@ -72,6 +75,10 @@ class DatabaseReader(ABC):
 
     @abstractmethod
     def column_names(self) -> list[str]: ...
+
+    def layout(self) -> object:
+        """What an extract's text depends on besides the checksums."""
+        return self.column_names()
 
     @abstractmethod
     def checksums(self, since: date | None) -> dict[date | None, Checksum]:

@@ -49,11 +49,17 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
                 _begin(connection, seconds, stopped)
                 yield reader
     except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", None) == "SQLITE_READONLY_ROLLBACK":
+            raise SourceError(
+                f"A write to {path} was interrupted. Have its owner open it once, to recover it."
+            ) from None
         # A function that fails on a value may quote it.
         cause = str(error).partition(" near '")[0].partition(": '")[0]
         raise SourceError(f"SQLite says: {cause}.") from None
     if is_unlocked and signature(path) != before:
-        raise SourceError(f"It was written to while it was read. If that recurs, run Kiosko as the owner of {path}.")
+        raise SourceError(
+            f"It was written to while it was read. If that recurs, run Kiosko as the owner of {path} and its folder."
+        )
 
 
 def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None:
@@ -72,7 +78,8 @@ def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None
 def _must_read_unlocked(path: Path) -> bool:
     """The first to open a database in WAL mode makes its log. Another account's log would lock the owner out."""
     stat = path.stat()
-    if os.geteuid() in (0, stat.st_uid) or Path(f"{path.resolve()}-wal").exists() or not os.access(path, os.R_OK):
+    may_make_log = os.geteuid() in (0, stat.st_uid) and os.access(path.resolve().parent, os.W_OK)
+    if may_make_log or Path(f"{path.resolve()}-wal").exists() or not os.access(path, os.R_OK):
         return False
     return os.pread(_kept_open(path, stat.st_ino), 1, _MODE_OFFSET) == _WAL_MODE
 

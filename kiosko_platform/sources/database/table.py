@@ -35,7 +35,7 @@ class DatabaseTable(PolledSource):
             if state and state == before.state:
                 return before.model_copy(update={"failure": None})
             found = reader.checksums(since)
-            columns = reader.column_names()
+            layout = reader.layout()
             undated = found.pop(None, Checksum(0, 0)).rows if self.contract.daily else 0
             if undated < before.undated_rows and since != source.start:  # They may have been given any day.
                 found, since = reader.checksums(source.start), source.start
@@ -48,7 +48,7 @@ class DatabaseTable(PolledSource):
             first = since if before.listed_at else min(filter(None, found), default=last_day) - timedelta(1)
             found = {day: Checksum(0, 0) for day in by_day if day and day >= (first or date.min)} | found
         for day, checksum in found.items():
-            version = digest(*checksum, columns)
+            version = digest(*checksum, layout)
             is_offered = not day or (source.spans(day) and day <= last_day)
             if is_offered and (day not in by_day or by_day[day][1].version != version):
                 listed = Listed(day=day, version=version, size=checksum.rows, modified=now)

@@ -37,9 +37,11 @@ def parse_url(text: str, variable: str) -> DatabaseUrl:
     malformed = SourceError(
         f"{variable} holds no database URL that Kiosko can read. Write it like postgresql://USER:PASSWORD@HOST/DATABASE,"
         " mysql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH. In a password, write / as %2F, ? as %3F and # as %23."
+        " In an option, write @ as %40."
     )
     try:
-        parts = urlsplit(f"//{rest}")
+        login, at, place = rest.rpartition("@")
+        parts = urlsplit(f"//{login.replace('[', '%5B').replace(']', '%5D')}{at}{place}")  # Or it expects IPv6.
         query = parts.query.replace("+", "%2B")  # As for psql, a + is no space.
         options = dict(parse_qsl(query, keep_blank_values=True))
         port = int(options.pop("port")) if "port" in options else parts.port

@@ -119,7 +119,7 @@ class S3Folder:
             return f"S3 says: {code[1]}. {_ADVICE.get(code[1], '')}".strip()
         if "non UTF-8 characters" in message:
             return "An object's metadata, such as its Content-Disposition, is not ASCII. Upload it again without that."
-        if "redirect" in message:
+        if "Received redirect without LOCATION" in message:
             return "The bucket is in another region. Set source.remote.region."
         if status := re.search(r"status code: (\d+ [\w ]+)", message):
             return f"S3 says: {status[1]}."

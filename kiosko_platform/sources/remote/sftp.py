@@ -178,7 +178,10 @@ class SftpFolder:
                 return iter(self.session.listdir_attr(posixpath.join(self.root, folder)))
             except FileNotFoundError:
                 # A folder under the URL may be made with its first file. The URL's own folder must be there.
-                self.session.stat(self.root)
+                if not stat.S_ISDIR(self.session.stat(self.root).st_mode or stat.S_IFDIR):
+                    raise SourceError(
+                        "source.remote.url names a file. Give its folder, and its name in source.files."
+                    ) from None
                 return iter(())
 
     def _followed(self, name: str, link: paramiko.SFTPAttributes) -> paramiko.SFTPAttributes | None:
