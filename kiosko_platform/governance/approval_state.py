@@ -1,6 +1,7 @@
 """What has been reviewed and approved, and how far protection may fall. It is a replay of the audit log."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict, Field
@@ -81,8 +82,20 @@ class ApprovalState(StoredModel):
         )
 
 
+_last_read: dict[Path, tuple[object, ApprovalState]] = {}
+
+
 def read_approvals(workspace: Workspace) -> ApprovalState:
-    """Replay the audit log. A cached copy of the result saves reading it from its start."""
+    """A run asks for each day and each role, so the answer is kept until the audit log changes."""
+    log = AuditLog(workspace.disk)
+    version = log.version(), workspace.dataset_ids
+    if (last := _last_read.get(log.path)) is None or last[0] != version:
+        last = _last_read[log.path] = version, _replayed(workspace)
+    return last[1]
+
+
+def _replayed(workspace: Workspace) -> ApprovalState:
+    """Replay the audit log. A stored copy of the result saves reading it from its start."""
     stored = None
     with suppress(KioskoError):  # A damaged copy is made again.
         stored = workspace.load(ApprovalState, "records", "ledger.json")

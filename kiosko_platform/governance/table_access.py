@@ -76,6 +76,7 @@ class ProjectAccess:
     """Each role with `raw_pii`, and a personal column that it gets masked until an approver agrees."""
     grants: RawColumns
 
+    @lru_cache(maxsize=1024)  # noqa: B019
     def sensitive_columns(self, table: Table) -> frozenset[str]:
         """The table's sensitive columns by name, and those of the tables that it refers to as `TABLE.COLUMN`."""
         prefixes = {table.name: "", **{name: f"{name}." for name in table.upstream}}

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.storage.disk import Disk, owner_only, private_folder
+from kiosko_platform.storage.disk import Disk, file_identity, joined, owner_only, private_folder
 
 Event = dict[str, Any]
 LOG = "audit/events.jsonl"
@@ -32,8 +32,15 @@ class AuditLog:
     def __init__(self, disk: Disk) -> None:
         self.disk = disk
         self.path, self.head_path, self.key_path = (
-            disk.data / name for name in (LOG, "keys/audit.head", "keys/audit.key")
+            joined(disk, name) for name in (LOG, "keys/audit.head", "keys/audit.key")
         )
+
+    def version(self) -> object:
+        """Changes whenever `events` may."""
+        try:
+            return file_identity(str(self.path)), file_identity(str(self.key_path))
+        except FileNotFoundError:
+            return object()
 
     def append(self, events: Sequence[Event]) -> None:
         with self.disk.lock("kiosko.audit"):

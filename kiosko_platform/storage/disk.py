@@ -6,7 +6,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -182,6 +182,12 @@ class Disk:
 @cache
 def disk_at(data: Path) -> Disk:
     return Disk(data)
+
+
+@lru_cache(maxsize=1 << 16)
+def joined(disk: Disk, *parts: str) -> Path:
+    """A run looks at every stored day several times, and making a path costs more than looking."""
+    return (joined(disk, *parts[:-1]) if len(parts) > 1 else disk.data) / parts[-1]
 
 
 def twin(path: Path, folder: Path) -> Path:

@@ -13,7 +13,7 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.errors import DeniedError, KioskoError
 from kiosko_platform.storage.access import Action, Identity, Zone, current_account, refusal
 from kiosko_platform.storage.audit import AuditLog, Event
-from kiosko_platform.storage.disk import Disk, disk_at, file_identity
+from kiosko_platform.storage.disk import Disk, disk_at, file_identity, joined
 
 T = TypeVar("T")
 Outcome = Literal["success", "failure", "denied"]
@@ -63,7 +63,7 @@ class Workspace:
         if why := refusal(self.project.policy, self.identity, action, zone):
             self.audit(action, "/".join([zone, *parts]), "least_privilege", "denied")
             raise DeniedError(f"Denied: {why}.")
-        return _joined(self.disk, _FOLDERS[zone], *parts)
+        return joined(self.disk, _FOLDERS[zone], *parts)
 
     def target(self, zone: Zone, *parts: str) -> Path:
         return self.path(zone, *parts, action="write")
@@ -93,12 +93,6 @@ class Workspace:
 
     def audit(self, action: str, resource: str, rule: str, outcome: Outcome = "success", **detail: object) -> None:
         AuditLog(self.disk).append([self.event(action, resource, rule, outcome, **detail)])
-
-
-@lru_cache(maxsize=1 << 16)
-def _joined(disk: Disk, *parts: str) -> Path:
-    """A run looks at every stored day several times, and making a path costs more than looking."""
-    return (_joined(disk, *parts[:-1]) if len(parts) > 1 else disk.data) / parts[-1]
 
 
 @cache
