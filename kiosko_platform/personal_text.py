@@ -92,6 +92,15 @@ _SEARCHES: dict[str, tuple[str, Callable[[list[str]], bool] | None]] = {
 MAY_HOLD_IDENTIFIER = "|".join(_SEARCHES)
 
 
+def columns_with_candidates(texts: "pl.LazyFrame") -> list[str]:
+    """The only ones in which `identifier_in` can find anything."""
+    import polars as pl
+
+    long_enough = pl.all().filter(pl.all().str.len_bytes() >= _SHORTEST)
+    found = texts.select(long_enough.str.contains(MAY_HOLD_IDENTIFIER).any()).collect()
+    return [column.name for column in found if column.item()]
+
+
 def identifier_in(column: "pl.LazyFrame") -> str | None:
     """What kind of identifier the frame's only column holds, such as "a card number", if it holds any."""
     import polars as pl  # Every command imports this module, and most never search a column.
@@ -130,6 +139,7 @@ _NUMBER_IN_A_NAME = re.compile(r"\d(?:[ .()-]{0,2}\d){6,}")
 _FILE_NAME = re.compile(rf"(?:^|(?<=[,;:] )|(?<=\n))(?:(?![,;:] ).){{1,400}}{_EXTENSION}")
 
 
+@lru_cache(maxsize=1 << 14)  # Each of a day's files is named by several steps.
 def shown_file_name(name: str) -> str:
     """The name without any e-mail address or long number, as in `returns/2026-08-14_….csv`."""
     parts = _HARMLESS_IN_A_NAME.split(name)

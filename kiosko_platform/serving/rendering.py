@@ -1,25 +1,53 @@
-"""Write one partition of a role's view: filter its rows, mask its columns, and search it for identifiers."""
+"""Write the partitions of a role's view: filter the rows, mask the columns, and search them for identifiers."""
 
 import shlex
 import shutil
+from collections.abc import Container
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from functools import lru_cache, partial
 from pathlib import Path
+from threading import Lock
+from typing import NamedTuple
 
 import polars as pl
 
 from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Column
 from kiosko_platform.contracts.tables import Table
-from kiosko_platform.personal_text import identifier_in
+from kiosko_platform.parallel import WORKERS
+from kiosko_platform.personal_text import columns_with_candidates, identifier_in
 from kiosko_platform.readers.casting.values import read_values
 from kiosko_platform.readers.parquet import as_text
 from kiosko_platform.serving.masks import is_custom, masked, masked_paths
 from kiosko_platform.serving.views import ColumnMasking, RoleView
+from kiosko_platform.storage.disk import Disk
 from kiosko_platform.storage.parquet import scan
 
 
-def render(view: RoleView, source: Path, version: str, key: str, out: Path) -> tuple[str, str | None]:
-    """Return the written file's checksum, and the reason not to serve it, if there is one."""
+class RenderedFile(NamedTuple):
+    path: Path
+    checksum: str
+    blocked: str | None
+    """The reason not to serve it, if there is one."""
+
+
+class Renderer(ExitStack):
+    """Renders files in the background, each once. Those that aren't moved away are deleted when it is closed."""
+
+    def __init__(self, disk: Disk) -> None:
+        super().__init__()
+        self._folder, self._threads = self.enter_context(disk.scratch()), ThreadPoolExecutor(WORKERS)
+        self.callback(self._threads.shutdown, cancel_futures=True)
+        self._started: dict[object, Future[RenderedFile]] = {}
+
+    def start(self, view: RoleView, source: Path, version: str, key: str) -> Future[RenderedFile]:
+        if (job := (view, source, version, key)) not in self._started:
+            self._started[job] = self._threads.submit(_render, *job, self._folder / f"{len(self._started)}.parquet")
+        return self._started[job]
+
+
+def _render(view: RoleView, source: Path, version: str, key: str, out: Path) -> RenderedFile:
     rows = scan(source)
     schema = rows.collect_schema()
     columns = {name: masking for name, masking in view.columns.items() if name in schema}
@@ -35,12 +63,14 @@ def render(view: RoleView, source: Path, version: str, key: str, out: Path) -> t
         served = [_served(name, masking, schema[name], key).alias(name) for name, masking in columns.items()]
         rows.filter(True, *own).select(served).sink_parquet(out, compression="lz4")
         checksum = sha256_of(out)
-    for name, masking in columns.items() if view.scanned else ():
-        is_clean = masking == ColumnMasking() and not _identifier_in_source(source, version, name)
-        found = None if is_clean else exposed_identifier(out, name, masking)
-        if found:
-            return checksum, f"{name} holds {found}. {_how_to_mask(view.table, name)}"
-    return checksum, None
+    if view.scanned:
+        raw = tuple(name for name, masking in columns.items() if masking == ColumnMasking())
+        with _searching(source):
+            clean = _clean_columns(source, version, raw)
+        for name in (name for name in columns if name not in clean):
+            if found := exposed_identifier(out, name, columns[name]):
+                return RenderedFile(out, checksum, f"{name} holds {found}. {_how_to_mask(view.table, name)}")
+    return RenderedFile(out, checksum, None)
 
 
 def _how_to_mask(table: Table, name: str) -> str:
@@ -70,15 +100,29 @@ def _served(name: str, masking: ColumnMasking, dtype: pl.DataType, key: str) -> 
     return masked(as_text(pl.col(name), dtype), masking.mask, key) if masking.mask else pl.col(name)
 
 
+@lru_cache(maxsize=64)
+def _searching(_source: Path) -> AbstractContextManager[object]:
+    return Lock()
+
+
 @lru_cache(maxsize=4096)
-def _identifier_in_source(source: Path, _version: str, name: str) -> str | None:
-    """Several roles share one search of a column."""
-    return _identifier_in(source, name)
+def _clean_columns(source: Path, _version: str, names: tuple[str, ...]) -> frozenset[str]:
+    """Those that hold no identifier. Several roles share one search, and one query settles most columns."""
+    suspects = columns_with_candidates(_texts(source, names))
+    return frozenset(name for name in names if name not in suspects or not _identifier_in(source, name))
 
 
 def _identifier_in(path: Path, name: str) -> str | None:
+    text = _texts(path, [name])
+    return identifier_in(text) if text.collect_schema() else None
+
+
+def _texts(path: Path, names: Container[str]) -> pl.LazyFrame:
+    """Those of the columns that can hold an identifier, as text."""
     rows = scan(path)
-    dtype = rows.collect_schema().get(name)
-    if dtype is None or dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean:
-        return None
-    return identifier_in(rows.select(as_text(pl.col(name), dtype)))
+    types = {name: dtype for name, dtype in rows.collect_schema().items() if name in names}
+    return rows.select(
+        as_text(pl.col(name), dtype).alias(name)
+        for name, dtype in types.items()
+        if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean)
+    )

@@ -35,13 +35,13 @@ def served(workspace: Workspace, role: str) -> Index:
 
 
 def served_files(workspace: Workspace, view: RoleView) -> dict[str, Served]:
-    return {
-        file: entry for file, entry in served(workspace, view.role).items() if file.startswith(f"{view.table.name}/")
-    }
+    folder = f"{view.table.name}/"
+    return {file: entry for file, entry in served(workspace, view.role).items() if file.startswith(folder)}
 
 
 def blocked_parts(workspace: Workspace, view: RoleView) -> dict[str, str]:
-    return {Path(file).stem: entry.blocked for file, entry in served_files(workspace, view).items() if entry.blocked}
+    blocked = ((Path(file), entry.blocked) for file, entry in served(workspace, view.role).items() if entry.blocked)
+    return {path.stem: why for path, why in blocked if path.parent.name == view.table.name}
 
 
 def roles_on_disk(workspace: Workspace) -> list[str]:

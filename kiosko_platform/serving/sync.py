@@ -2,6 +2,8 @@
 
 import io
 import shutil
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,11 +14,11 @@ from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import STATUS_TABLE
 from kiosko_platform.contracts.tables import no_rows
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.governance.review import reconcile
-from kiosko_platform.parallel import in_parallel
 from kiosko_platform.personal_text import MAY_HOLD_IDENTIFIER
 from kiosko_platform.serving.masks import mask_version, token_key
-from kiosko_platform.serving.rendering import render
+from kiosko_platform.serving.rendering import RenderedFile, Renderer
 from kiosko_platform.serving.role_folders import (
     Served,
     blocked_parts,
@@ -112,16 +114,17 @@ def serve(workspace: Workspace, name: str) -> RoleView | None:
         if view := plan_views(workspace).get(name):
             remove_unexpected_files(workspace, role)
             if not is_current(workspace, view) or _database_recipe(workspace, role, role_queries(workspace, role)):
-                _serve_role(workspace, role, [view])
+                with Renderer(workspace.disk) as renderer:
+                    _serve_role(workspace, role, [view], renderer)
         return view
 
 
-def _serve_role(workspace: Workspace, role: str, views: list[RoleView]) -> None:
+def _serve_role(workspace: Workspace, role: str, views: list[RoleView], renderer: Renderer) -> None:
     """Call it under the role's lock. One view's failure is raised once the others are served."""
     failures = []
     for view in views:
         try:
-            _serve_parts(workspace, view)
+            _serve_parts(workspace, view, renderer)
         except Exception as error:
             failures.append(error)
     _serve_status(workspace, role)
@@ -164,25 +167,39 @@ def _status_parquet(rows: tuple[Currency, ...]) -> bytes:
     return file.getvalue()
 
 
-def _serve_parts(workspace: Workspace, view: RoleView) -> None:
+def _serve_parts(workspace: Workspace, view: RoleView, renderer: Renderer) -> None:
     key = _key_for(workspace, view, create=True)
     code, recipe = code_version_of(workspace, view), _recipe(workspace, view, key)
-    with workspace.disk.lock(view.table.name), workspace.disk.scratch() as folder:
+    with workspace.disk.lock(view.table.name):
         write, remove = _differences(workspace, view, recipe)
-
-        def rendered(file: str) -> tuple[Path, Served]:
-            source = partition_path(workspace, view.table.name, day_named(Path(file).stem))
-            checksum, blocked = render(view, source, write[file], key, out := folder / Path(file).name)
-            made = {"recipe": recipe, "code_version": code, "source": write[file], "run_id": workspace.run_id}
-            return out, Served.model_validate(made | {"blocked": blocked, "checksums": [checksum]})
-
+        new: Rendered = {}
         try:
-            new: Rendered = dict(zip(write, in_parallel(rendered, write), strict=True))
+            for file, started in _start_rendering(workspace, view, key, write, renderer).items():
+                path, checksum, blocked = started.result()
+                made = {"recipe": recipe, "code_version": code, "source": write[file], "run_id": workspace.run_id}
+                new[file] = path, Served.model_validate(made | {"blocked": blocked, "checksums": [checksum]})
         except BaseException:  # What was made by an older plan may show too much, so it goes even now.
             outdated = [file for file, entry in served_files(workspace, view).items() if entry.recipe != recipe]
             _publish(workspace, view, {}, list({*remove, *outdated}))
             raise
         _publish(workspace, view, new, remove)
+
+
+def _start_rendering(
+    workspace: Workspace, view: RoleView, key: str, write: dict[str, str], renderer: Renderer
+) -> dict[str, Future[RenderedFile]]:
+    sources = {file: partition_path(workspace, view.table.name, day_named(Path(file).stem)) for file in write}
+    return {file: renderer.start(view, sources[file], write[file], key) for file in write}
+
+
+def _render_ahead(workspace: Workspace, views: list[RoleView], renderer: Renderer) -> None:
+    """Start on every role's files while the first role's are put in place. No lock is needed, as it is only a guess."""
+    for view in views:
+        with suppress(KioskoError):  # Serving the view will say so.
+            key = _key_for(workspace, view, create=True)
+            _start_rendering(
+                workspace, view, key, _differences(workspace, view, _recipe(workspace, view, key))[0], renderer
+            )
 
 
 def _publish(workspace: Workspace, view: RoleView, new: Rendered, remove: list[str]) -> None:
@@ -257,16 +274,20 @@ def serve_all(workspace: Workspace, tables: set[str] | None = None) -> None:
     """Apply the policy to everything stored, or to these tables. One view's failure doesn't hold back the others."""
     reconcile(workspace)
     failures = []
-    with workspace.disk.many_writes():
+
+    def wanted() -> list[RoleView]:
+        return [view for view in plan_views(workspace).values() if tables is None or view.table.name in tables]
+
+    with workspace.disk.many_writes(), Renderer(workspace.disk) as renderer:
+        _render_ahead(workspace, wanted(), renderer)
         for role in dict.fromkeys([*roles_on_disk(workspace), *workspace.project.policy.roles]):
             with workspace.disk.lock(f"serving/{role}"):
                 remove_unexpected_files(workspace, role)
                 _withdraw_ungranted(workspace, role)
                 if role not in workspace.project.policy.roles:
                     continue
-                views = [view for view in plan_views(workspace).values() if view.role == role]
                 try:
-                    _serve_role(workspace, role, [v for v in views if tables is None or v.table.name in tables])
+                    _serve_role(workspace, role, [view for view in wanted() if view.role == role], renderer)
                 except Exception as error:
                     failures.append(error)
     if failures:
