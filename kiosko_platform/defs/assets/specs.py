@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import dagster as dg
@@ -210,18 +210,25 @@ def _with_columns(spec: dg.AssetSpec, columns: list[_Column], png: bytes | None)
         protection = column.in_force.protection
         tags: dict[str, str] = {"classification": protection.classification} if protection else {}
         tags |= {"pii": "masked" if column.masked else "true"} if column.in_force.pii else {}
-        sources = [f"the rows of {ref.table}" if ref.column == WHOLE_TABLE else str(ref) for ref in column.sources]
-        origin = f"From {', '.join(sources)}." if sources else None
+        origin, dependencies = _origin(tuple(column.sources))
         text = markdown.escaped(" ".join(filter(None, [column.description, origin, column.readers])))
         described.append(dg.TableColumn(column.name, column.type, text or None, column.constraints, tags))
-        if column.sources:
-            lineage[column.name] = [dg.TableColumnDep(key_of(ref.table), ref.column) for ref in column.sources]
+        if dependencies:
+            lineage[column.name] = dependencies
     metadata = {
         "dagster/column_schema": dg.TableSchema(described),
         "dagster/column_lineage": dg.TableColumnLineage(lineage),
     }
     picture = {"column lineage": markdown.picture("Column lineage", png)} if png else {}
     return spec.merge_attributes(metadata=metadata | picture)
+
+
+@lru_cache(maxsize=1024)
+def _origin(sources: tuple[ColumnRef, ...]) -> tuple[str | None, list[dg.TableColumnDep]]:
+    """In words, and for Dagster. A dataset's columns have the same as its quarantine's, and one role's as another's."""
+    named = [f"the rows of {ref.table}" if ref.column == WHOLE_TABLE else str(ref) for ref in sources]
+    dependencies = [dg.TableColumnDep(key_of(ref.table), ref.column) for ref in sources]
+    return f"From {', '.join(named)}." if named else None, dependencies
 
 
 def _lineage(spec: dg.AssetSpec, columns: list[_Column]) -> Lineage:

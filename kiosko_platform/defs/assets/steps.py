@@ -79,14 +79,7 @@ def step_asset(
         **dict.fromkeys(checks, _CHECK_OUT),
     }
 
-    @dg.op(
-        name=op_name(spec.key),
-        ins=dict.fromkeys(inputs, _DEPENDENCY),
-        out=outs,
-        config_schema=config_schema,
-        required_resource_keys={PROJECT},
-    )
-    def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
+    def compute(context: dg.AssetExecutionContext, _inputs: object) -> Iterator[Any]:
         day = _day_of(context) if spec.partitions_def else None
         try:
             results = as_step(context, identity, day, lambda workspace: body(context, workspace, day))
@@ -100,8 +93,11 @@ def step_asset(
             else:
                 yield result
 
+    # `@dg.op` would inspect the function a dozen times, for each of a project's hundreds of assets.
+    ins = dict.fromkeys(inputs, _DEPENDENCY)
+    op = dg.OpDefinition(compute, op_name(spec.key), ins, outs, None, config_schema, {PROJECT})
     return dg.AssetsDefinition(
-        node_def=compute,
+        node_def=op,
         specs=[spec],
         keys_by_input_name=inputs,
         keys_by_output_name={output: spec.key},
