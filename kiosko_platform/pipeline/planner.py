@@ -20,7 +20,7 @@ from kiosko_platform.governance.approval_state import read_approvals
 from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.table_access import project_access
 from kiosko_platform.ingest.dependencies import dependencies
-from kiosko_platform.ingest.intake.receive import versions_of
+from kiosko_platform.ingest.intake.receive import offers_any, versions_of
 from kiosko_platform.ingest.references import changed_references
 from kiosko_platform.pipeline.opening import unapplied_contracts
 from kiosko_platform.pipeline.tasks import RunRequest, Task
@@ -170,9 +170,9 @@ def _combined_steps(workspace: Workspace, table: Table) -> _Steps:
 
 def why_validate(partition: Partition, files: Files) -> str | None:
     """Why the day's verdict is out of date, if it is."""
-    record, versions = partition.record, versions_of(partition, files)
-    if not record:
-        return "its files are new" if versions else None
+    if not (record := partition.record):
+        return "its files are new" if offers_any(partition, files) else None
+    versions = versions_of(partition, files)
     if any(record.seen.get(name) != version for name, version in versions.items()):
         return "a file is new or has changed"
     if record.seen.keys() - versions.keys():

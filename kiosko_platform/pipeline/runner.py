@@ -8,14 +8,17 @@ from functools import partial
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import raw_name
 from kiosko_platform.ingest.context import learn_ahead
+from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.pipeline.housekeeping import keep_house, report_ignored_files
 from kiosko_platform.pipeline.opening import apply_contracts, reopened
 from kiosko_platform.pipeline.planner import plan
 from kiosko_platform.pipeline.polling import poll_sources
 from kiosko_platform.pipeline.steps import StepResult, apply_policy, attempt, execute, send, table_of
 from kiosko_platform.pipeline.tasks import RunRequest, Task
+from kiosko_platform.record.days import validated_days
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.serving.sync import require_token_key
+from kiosko_platform.sources.discovery import scan_landing
 from kiosko_platform.storage.workspace import Workspace
 
 Failures = dict[str, str]
@@ -68,10 +71,14 @@ def _follow_plan(workspace: Workspace, request: RunRequest, executor: Executor, 
 
 
 def prepare(workspace: Workspace, task: Task) -> None:
-    """Do the part of a task that only reads history. A second core can, while an executor starts."""
-    for name in workspace.project.contracts:
+    """Read what a run that starts with this task needs first. A second core can, while an executor starts."""
+    extractor = workspace.acting_as("extractor")
+    for name, days in scan_landing(extractor).deliveries.items():
+        if new := days.keys() - validated_days(extractor, name):
+            day = min(new, key=str)
+            versions_of(Partition(extractor, name, day), days[day])  # Their checksums are remembered.
         if task.day and raw_name(name) in task.assets:
-            learn_ahead(Partition(workspace.acting_as("extractor"), name, task.day), task.day)
+            learn_ahead(Partition(extractor, name, task.day), task.day)
 
 
 def execute_directly(

@@ -44,6 +44,13 @@ def versions_of(partition: Partition, files: Files) -> dict[str, str]:
     return {name: version for name, version in versions if version not in expired and (name, version) not in withdrawn}
 
 
+def offers_any(partition: Partition, files: Files) -> bool:
+    """Whether `versions_of` has any. Only if something of the day was removed does it take their content to tell."""
+    if partition.state.withdrawn or partition.day in partition.log.state().expired:
+        return bool(versions_of(partition, files))
+    return bool(files) and not source_for(partition.workspace, partition.contract).is_down
+
+
 def receive(partition: Partition, files: Files, as_of: datetime | None = None) -> Receipt:
     """Log what is new or renamed, and keep a copy of it. The caller holds the dataset's lock."""
     source = source_for(partition.workspace, partition.contract)
