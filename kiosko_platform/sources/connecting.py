@@ -13,7 +13,11 @@ class SourceError(KioskoError):
     """A source is down, refuses the login or lacks what the contract names. The text has no secret and no value."""
 
 
-class ChangedError(SourceError):
+class FileError(SourceError):
+    """One file can't be fetched now. The source's others can."""
+
+
+class ChangedError(FileError):
     """A file is no longer what the listing said."""
 
     def __init__(self, name: str) -> None:

@@ -13,7 +13,7 @@ from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.sources.address import source_address
 from kiosko_platform.errors import safe_message
-from kiosko_platform.sources.connecting import ChangedError, SourceError
+from kiosko_platform.sources.connecting import FileError, SourceError
 from kiosko_platform.sources.file_names import copy_path
 from kiosko_platform.sources.source import Fetched, Source, SourceItem
 from kiosko_platform.stored_model import StoredModel
@@ -146,7 +146,7 @@ class PolledSource(Source):
         target = copy_path(folder, item.name)
         try:
             self._copy(item, target)
-        except ChangedError:
+        except FileError:
             raise
         except SourceError as error:
             with self.workspace.disk.lock(self._lock_name):

@@ -273,3 +273,19 @@ def test_a_server_that_falls_silent_is_given_up(shop, remote):
         with pytest.raises(KioskoError, match="not answer within 2 s"):
             shop.settle()
     assert ids(shop) == [1]
+
+
+@ON_S3
+def test_an_object_that_is_refused_holds_up_only_its_own_day(shop, remote):
+    remote.put(refused := f"sales/{ago(3)}.csv", rows(1))
+    remote.put(NAME, rows(2))
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:GetObject"}
+    denial["Resource"] = f"arn:aws:s3:::{remote.bucket}/drop box/{refused}"
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [denial]})
+    remote.server.request("PUT", f"{remote.bucket}?policy=", "-H", "Content-Type: application/json", "-d", policy)
+    with pytest.raises(KioskoError, match=f"Can't read {refused}. S3 says: AccessDenied"):
+        shop.settle()
+    assert ids(shop) == [2]
+    remote.server.request("DELETE", f"{remote.bucket}?policy=")
+    shop.settle()
+    assert (ids(shop), problems(shop)) == ([1, 2], [])

@@ -32,7 +32,7 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 from kiosko_platform.wording import suggest
 
 _TLS_FILES = ("ssl_ca", "ssl_cert", "ssl_key")
-_OPTIONS = (*_TLS_FILES, "unix_socket", "charset")
+_OPTIONS = (*_TLS_FILES, "ssl_disabled", "unix_socket", "charset")
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _FRACTIONS = (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL, FIELD_TYPE.DOUBLE)
 _LONG = (FIELD_TYPE.BLOB, FIELD_TYPE.MEDIUM_BLOB, FIELD_TYPE.LONG_BLOB, FIELD_TYPE.JSON, FIELD_TYPE.GEOMETRY)
@@ -60,6 +60,9 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
     for name in url.options.keys() - set(_OPTIONS):
         raise SourceError(f"{config.url_env} has an option that Kiosko doesn't know. {suggest(name, _OPTIONS)}")
     options: dict[str, Any] = url.options | {"charset": "utf8mb4", "ssl_verify_identity": "ssl_ca" in url.options}
+    options["ssl_disabled"] = url.options.get("ssl_disabled", "").lower() in ("true", "1")
+    if options["ssl_disabled"] and url.options.keys() & set(_TLS_FILES):
+        raise SourceError(f"{config.url_env} both turns TLS off and names a file for it. Keep one.")
     options |= {"host": url.host, "port": url.port or 3306, "user": url.user, "password": url.password.encode()}
     seconds = config.timeout_seconds
     try:
@@ -93,7 +96,8 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
         if code == CR.CR_SERVER_LOST and "timed out" in message:
             raise SourceError(silent_for(seconds, "database")) from None
         cause = url.scrubbed(message) if code in _SAFE_ERRORS else f"error {code}"
-        raise SourceError(f"MySQL says: {cause}.") from None
+        advice = " If the server's TLS is too old, add ?ssl_disabled=true to the URL." if "HANDSHAKE" in cause else ""
+        raise SourceError(f"MySQL says: {cause}.{advice}") from None
 
 
 class MySqlReader(DatabaseReader):

@@ -16,7 +16,7 @@ from kiosko_platform.sources.connecting import CONNECT_SECONDS, SourceError
 from kiosko_platform.sources.database.url import DatabaseUrl
 
 # The errors of these classes name objects and settings. Any other may quote a value.
-_SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "42", "53", "54", "55", "57")
+_SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57")
 
 
 @contextmanager
@@ -33,7 +33,9 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS) -> Iterato
         if error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES):
             cause = f"error {error.pgcode}, {_error_name(error.pgcode)}"
         else:
-            cause = url.scrubbed(error.diag.message_primary or str(error))
+            # libpq gives a line for each of the host's addresses. The one that answered says most.
+            refusal = next((line for line in str(error).splitlines() if "FATAL:" in line), str(error))
+            cause = (error.diag.message_primary or url.scrubbed(refusal)).rstrip(".")
         raise SourceError(f"PostgreSQL says: {cause}.") from None
 
 

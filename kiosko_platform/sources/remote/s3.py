@@ -11,7 +11,7 @@ from obstore import exceptions
 from obstore.store import S3Store
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig, is_endpoint
-from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, SourceError, secret, silent_for
+from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, FileError, SourceError, secret, silent_for
 from kiosko_platform.sources.remote.server import RemoteFile
 
 _ADVICE = {
@@ -19,6 +19,7 @@ _ADVICE = {
     "InvalidAccessKeyId": "Check the access key.",
     "SignatureDoesNotMatch": "Check the secret key.",
     "AccessDenied": "The key needs s3:ListBucket and s3:GetObject.",
+    "InvalidObjectState": "Restore the object from the archive.",
     "InvalidRange": "An object changed while it was fetched. Run again.",
 }
 _BAD_SETTING = (
@@ -97,6 +98,10 @@ class S3Folder:
                 return bytes(answer.bytes())
             except (exceptions.PreconditionError, FileNotFoundError):
                 raise ChangedError(file.name) from None
+            except exceptions.BaseError as error:
+                if not re.search("<Code>(AccessDenied|InvalidObjectState|KMS[.])", str(error)):
+                    raise
+                raise FileError(f"Can't read {file.name}. {self._cause(str(error))}") from None
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -115,7 +120,7 @@ class S3Folder:
             raise SourceError(_BAD_SETTING) from None
 
     def _cause(self, message: str) -> str:
-        if code := re.search(r"<Code>(\w+)</Code>", message):
+        if code := re.search(r"<Code>([\w.]+)</Code>", message):
             return f"S3 says: {code[1]}. {_ADVICE.get(code[1], '')}".strip()
         if "non UTF-8 characters" in message:
             return "An object's metadata, such as its Content-Disposition, is not ASCII. Upload it again without that."

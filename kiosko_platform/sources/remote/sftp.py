@@ -16,7 +16,7 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 from paramiko.pkey import UnknownKeyType
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig
-from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, SourceError, secret, silent_for
+from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, FileError, SourceError, secret, silent_for
 from kiosko_platform.sources.remote.server import RemoteFile
 
 # Folders that link to each other would be listed for ever.
@@ -126,6 +126,8 @@ def _explaining(config: RemoteConfig, name: str = "") -> Iterator[None]:
             f"The server's key ({error.key.fingerprint}) is not the pinned one, so Kiosko did not log in."
             " If its owner confirms the new key, put that in source.remote.host_key."
         ) from None
+    except paramiko.BadAuthenticationType as error:
+        raise SourceError(f"The server refused the login. It takes only: {', '.join(error.allowed_types)}.") from None
     except paramiko.AuthenticationException as error:
         if "timeout" in str(error):
             raise SourceError(silent_for(config.timeout_seconds, "remote")) from None
@@ -202,6 +204,8 @@ class SftpFolder:
                     version = _file(file.name, remote.stat()).version
             except FileNotFoundError:
                 raise ChangedError(file.name) from None
+            except PermissionError:
+                raise FileError(f"The account may not read {file.name}. Check its permissions.") from None
         if len(content) != size or version != file.version:
             raise ChangedError(file.name)
         return content
