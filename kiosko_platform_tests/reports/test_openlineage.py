@@ -174,13 +174,15 @@ def test_column_lineage_marks_masks_and_filters_and_hides_a_models_literals(shop
     assert "-secret" not in json.dumps(collector.events)
 
 
-@pytest.mark.parametrize("trouble", ["closed", 401, 503, "misconfigured", "composite"])
+@pytest.mark.parametrize("trouble", ["closed", 401, 503, "misconfigured", "composite", "no such file"])
 def test_a_collector_in_trouble_fails_no_run_and_is_mentioned_once(till, collector, caplog, trouble):
     if trouble == "closed":
         os.environ["OPENLINEAGE_URL"] = f"http://user:s3cr3t@{HOST}:{free_port()}"
     elif trouble == "composite":
         collector.status, os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = 401, "composite"
         os.environ["OPENLINEAGE_URL"] = f"http://user:s3cr3t@{HOST}:{collector.server_port}"
+    elif trouble == "no such file":
+        os.environ["OPENLINEAGE_CONFIG"] = os.environ.pop("OPENLINEAGE_URL")
     elif trouble == "misconfigured":
         os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = "pigeon"
     else:
@@ -212,3 +214,10 @@ def test_a_sqlite_source_is_named_by_its_absolute_path_as_any_file_is(shop, monk
     declare(shop, {"database": {"url_env": "SHOP_DB", "table": "sales"}}, {"name": "id", "type": "integer"})
     [source] = describe_step(shop.workspace, raw_name("sales"), None).inputs
     assert (source.namespace, source.name) == ("file", f"{shop.workspace.project.root}/till.db/sales")
+
+
+def test_the_console_transport_prints_the_events(till, collector, capsys):
+    os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = "console"
+    till.sell(D1, "a")
+    till.settle()
+    assert '"shop.raw_sales"' in capsys.readouterr().err

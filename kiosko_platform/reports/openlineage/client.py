@@ -8,6 +8,7 @@ from functools import cache
 from openlineage.client import OpenLineageClient
 from openlineage.client.transport import Transport
 from openlineage.client.transport.composite import CompositeTransport
+from openlineage.client.transport.console import ConsoleTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
 
@@ -33,10 +34,17 @@ def client(warn: Callable[[str], None]) -> OpenLineageClient:
     library.propagate, library.handlers = False, [logging.NullHandler()]
     try:
         made = OpenLineageClient()
+        # With a file that it can't read, or that names no transport, it falls back to this one.
+        is_valid = made.transport.kind != "console" or bool((made.config.transport or {}).get("type"))
     except Exception:  # Its text may hold a URL or a key.
+        is_valid = False
+    if not is_valid:
         raise KioskoError(
             "Its configuration isn't valid. Check openlineage.yml or the OPENLINEAGE variables. A URL starts with http."
-        ) from None
+        )
+    console = logging.getLogger(ConsoleTransport.__module__)  # That transport's output is its log.
+    console.handlers = [logging.StreamHandler()]
+    console.setLevel(logging.INFO)
     library.addHandler(_Withholding(warn))
     _retry_once(made.transport)
     atexit.register(made.close, _FLUSH_SECONDS)  # Kafka and async_http send in the background.
