@@ -61,15 +61,16 @@ def corrections_by_line(
     """
     own = [correction for correction in stored if correction.file == file or correction.sha256 == sha256]
     lines = {n: correction.line for n, correction in enumerate(own) if correction.sha256 == sha256}
-    moved = {n: by_name(correction.place.delivered, contract) for n, correction in enumerate(own) if n not in lines}
-    if moved:
-        names = [name for name in (*contract.column_ids, RECORD) if all(name in cells for cells in moved.values())]
-        wanted = pl.DataFrame(list(moved.values()), schema=dict.fromkeys(names, pl.String))
-        twins = _twins(read_text(path, contract.contract, as_delivered=True), wanted).select(
-            *names, "__occurrence", "__of", LINE
-        )
-        found = {row[:-1]: row[-1] for row in twins.rows()}
-        for n, cells in moved.items():
+    # Each is matched on the columns that its record had when it was made.
+    moved: dict[tuple[str, ...], dict[int, Row]] = {}
+    for n in (n for n in range(len(own)) if n not in lines):
+        cells = by_name(own[n].place.delivered, contract)
+        moved.setdefault(tuple(name for name in (*contract.column_ids, RECORD) if name in cells), {})[n] = cells
+    for names, records in moved.items():
+        wanted = pl.DataFrame(list(records.values()), schema=dict.fromkeys(names, pl.String))
+        twins = _twins(read_text(path, contract.contract, as_delivered=True), wanted)
+        found = {row[:-1]: row[-1] for row in twins.select(*names, "__occurrence", "__of", LINE).rows()}
+        for n, cells in records.items():
             key = (*(cells[name] for name in names), own[n].place.occurrence, own[n].place.of)
             if key in found:
                 lines[n] = found[key]

@@ -1,7 +1,7 @@
 """The way back for quarantined rows: out to a sheet, and in again as corrections."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from datetime import UTC, date, datetime
 from itertools import compress, count
 from pathlib import Path
@@ -22,6 +22,7 @@ from kiosko_platform.pipeline.opening import apply_contracts
 from kiosko_platform.readers.casting.numbers import may_be_thousands
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import FAULT, FILE, LINE, RECORD, Cells
+from kiosko_platform.readers.header import match_header
 from kiosko_platform.readers.registry import format_of, read_text
 from kiosko_platform.record.corrections import (
     Action,
@@ -208,6 +209,10 @@ def _same_meaning(contract: Contract, rows: Sequence[Row]) -> Callable[[Row, Row
     return lambda one, other: meaning(one) == meaning(other)
 
 
+def _without(cells: Row, names: Container[str]) -> Row:
+    return {name: text for name, text in cells.items() if name not in names}
+
+
 def _spans_lines(record: str | None) -> bool:
     return record is not None and ("\n" in record or "\r" in record)
 
@@ -234,6 +239,7 @@ def _new_corrections(
     for file in files:
         own = {line: rows.pop(row_id(day, file.file, file.sha256, line)) for line in lines[file.file]}
         places = locators_of(stored_copy(partition, file.file, file.sha256), columns, list(own)) if own else {}
+        absent = contract.by_name.keys() - set(match_header(file.header, contract).names)
         for line, place in places.items():
             row, identity = own[line], row_id(day, file.file, file.sha256, line)
             texts = [text for text in (by_name(place.delivered, columns), held.get(identity)) if text]
@@ -254,11 +260,13 @@ def _new_corrections(
                     "Correct or discard it."
                 )
             else:
+                # A column that the file lacks is left out, so that an alias can still find its value.
+                unset = by_id({name: None for name in absent if not values[name]}, columns)
+                place = place.model_copy(update={"delivered": _without(place.delivered, unset)})
                 origin = {"file": file.file, "sha256": file.sha256, "line": line, "place": place}
                 by = {"who": current_account(), "time": datetime.now(UTC), "reason": reason}
-                new.append(
-                    Correction.model_validate({**origin, "action": action, "values": by_id(values, columns), **by})
-                )
+                cells = _without(by_id(values, columns), unset)
+                new.append(Correction.model_validate({**origin, "action": action, "values": cells, **by}))
     problems += [
         f"{row[_WHERE]}: its file was sent anew since the export, or is another dataset's. Export again."
         for row in rows.values()

@@ -103,9 +103,8 @@ def submit(dataset: str, sheet: Path, reason: str, as_json: bool, root: Path) ->
     workspace = open_workspace(root)
     new = correction_sheet.submit(workspace, dataset, sheet, reason)
     count = sum(new.values())
-    say(
-        f"Recorded {plural(count, 'new correction')}." + (" No row differs from what is stored." if not count else ""),
-        err=True,
-    )
+    say(f"Recorded {plural(count, 'new correction')}.", err=True)
+    if not count:
+        say("Each row is as delivered, or as corrected before. To undo a correction, set _action to edit.", err=True)
     request = RunRequest([day for day in new if day])
     raise SystemExit(report_run(workspace, request, run_with_progress(workspace, request), as_json))

@@ -4,7 +4,7 @@ Equal records are real often enough: two coffees at one till in one minute. So a
 published it, or if its file repeats another file of the day, as a cumulative export does.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
 
@@ -18,7 +18,9 @@ from kiosko_platform.gate.rules.rule_set import REPEAT
 from kiosko_platform.gate.rules.uniqueness import HASHES, hashed, published_matches, published_near
 from kiosko_platform.parallel import in_parallel
 from kiosko_platform.readers.casting.values import typed
-from kiosko_platform.readers.chunks import FAULT, LINE
+from kiosko_platform.readers.chunks import FAULT, LINE, Cells
+
+_PLACE = ["chunk", LINE]
 
 
 def repeated_records(contract: Contract, scanned: Prescan, published: Mapping[str, date]) -> Iterator[pl.DataFrame]:
@@ -33,18 +35,31 @@ def repeated_records(contract: Contract, scanned: Prescan, published: Mapping[st
         return
     files = sorted(scanned.headers, key=lambda delivery: (delivery.unpublished_lines is None, delivery.arrival))
     ranks = {delivery: rank for rank, delivery in enumerate(files)}
-    records = pl.concat(in_parallel(partial(_hashed_records, contract, columns, ranks), enumerate(scanned.pieces)))
+
+    def hashed_records(read: Callable[[Piece], Cells]) -> pl.DataFrame:
+        hashing = partial(_hashed_records, contract, columns, ranks, read)
+        return pl.concat(in_parallel(hashing, enumerate(scanned.pieces)))
+
+    records = hashed_records(lambda piece: corrected(piece.chunk, piece.delivery, list(contract.by_name))[0])
     if earlier is not None:
         yield published_matches(records.lazy(), earlier, columns, published, "the same record")
     if len(files) > 1:
-        yield _repeated_from_other_files(records, files)
+        repeats = _repeated_from_other_files(records, files)
+        if any(delivery.corrections is not None for delivery in files):  # Another file repeats what was delivered.
+            delivered = hashed_records(lambda piece: piece.chunk(list(contract.by_name)))
+            repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records, files)])
+        yield repeats.unique(_PLACE, keep="first")
 
 
 def _hashed_records(
-    contract: Contract, columns: Sequence[str], ranks: Mapping[Delivery, int], numbered: tuple[int, Piece]
+    contract: Contract,
+    columns: Sequence[str],
+    ranks: Mapping[Delivery, int],
+    read: Callable[[Piece], Cells],
+    numbered: tuple[int, Piece],
 ) -> pl.DataFrame:
     number, piece = numbered
-    cells, _ = corrected(piece.chunk, piece.delivery, list(contract.by_name))
+    cells = read(piece)
     rows = typed(cells, contract.columns, contract.source).hstack([cells.text[LINE]])
     settled = piece.delivery.settled
     return rows.filter(cells.text[FAULT].is_null()).select(
@@ -55,6 +70,14 @@ def _hashed_records(
         file=pl.lit(ranks[piece.delivery], pl.UInt32),
         settled=pl.lit(False) if settled is None else settled,
     )
+
+
+def _repeated_as_delivered(delivered: pl.DataFrame, records: pl.DataFrame, files: Sequence[Delivery]) -> pl.DataFrame:
+    """A record that was edited counts before its copies. One that was discarded keeps its place, but is no row now."""
+    now = records.select(*_PLACE, now="high")
+    rows = delivered.join(now, on=_PLACE, how="left", maintain_order="left")
+    stands = (pl.col("settled") | (pl.col("now") != pl.col("high"))) & pl.col("now").is_not_null()
+    return _repeated_from_other_files(rows.with_columns(settled=stands), files).join(now, on=_PLACE, how="semi")
 
 
 def _repeated_from_other_files(records: pl.DataFrame, files: Sequence[Delivery]) -> pl.DataFrame:
