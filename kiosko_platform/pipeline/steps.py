@@ -105,7 +105,8 @@ def execute(workspace: Workspace, asset: str, day: date | None, as_of: str | Non
 
 
 def _execute(workspace: Workspace, asset: str, day: date | None, as_of: str | None, rejudge: bool) -> StepResult:
-    table = workspace.project.tables[table_of(workspace.project, asset)]
+    if not (table := workspace.project.tables.get(table_of(workspace.project, asset))):
+        raise KioskoError(f"The project no longer has {asset}. Reload the definitions.")
     transformer = workspace.acting_as("transformer")
     if not table.contract:
         sensitive = project_access(workspace).sensitive_columns(table) if table.declared.checks else frozenset()

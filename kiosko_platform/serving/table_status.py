@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from kiosko_platform.contracts.tables import Table
+from kiosko_platform.record.days import record_of, validated_days
 from kiosko_platform.serving.role_folders import blocked_parts, served_files
 from kiosko_platform.serving.views import RoleView, plan_views
 from kiosko_platform.storage.incidents import Incident, incidents
@@ -71,20 +72,27 @@ def _made_from(workspace: Workspace, table: Table) -> list[Table]:
     return upstream
 
 
-def _awaited_days(workspace: Workspace, model: Table) -> list[str]:
-    """A daily model has no rows for a day that one of its daily inputs has and another still lacks."""
-    inputs = [workspace.project.tables[name] for name in model.inputs] if model.daily and not model.contract else []
-    if len(daily := [each for each in inputs if each.daily]) < 2:
+def _missing_days(workspace: Workspace, table: Table) -> list[str]:
+    """The days that a daily table should have and hasn't, as when only one was run after the warehouse was lost."""
+    if not table.daily:
         return []
-    days = {each.name: current_partitions(workspace, each).keys() for each in daily}
-    unbuilt = set().union(*days.values()) - current_partitions(workspace, model).keys()
-    lacking = {day: [name for name in days if day not in days[name]] for day in sorted(unbuilt, key=str)}
-    return [f"{model.name} {day} waits for {' and '.join(names)}" for day, names in lacking.items() if names]
+    built = current_partitions(workspace, table).keys()
+    if table.contract:
+        records = {day: record_of(workspace, table.name, day) for day in validated_days(workspace, table.name) - built}
+        days = [day for day, record in records.items() if record and record.published]
+        return [f"{table.name} {day} is yet to be built" for day in sorted(days, key=str)]
+    inputs = (workspace.project.tables[name] for name in table.inputs)
+    offered = {each.name: current_partitions(workspace, each).keys() for each in inputs if each.daily}
+    reasons = []
+    for day in sorted(set().union(*offered.values()) - built, key=str):
+        lacking = " and ".join(name for name in offered if day not in offered[name])
+        reasons.append(f"{table.name} {day} {f'waits for {lacking}' if lacking else 'is yet to be built'}")
+    return reasons
 
 
 def _table_reasons(workspace: Workspace, table: Table) -> list[str]:
     reasons = list(dict.fromkeys(each.title for each in blocking_incidents(workspace, table)))
-    reasons = reasons or [why for each in _made_from(workspace, table) for why in _awaited_days(workspace, each)]
+    reasons = reasons or [why for each in _made_from(workspace, table) for why in _missing_days(workspace, each)]
     partitions = current_partitions(workspace, table)
     if not all(fits(table, each) for each in partitions.values()):
         return [*reasons, "its rows are withheld until it is built by its new definition"]

@@ -1,8 +1,13 @@
 """Daily models whose days, inputs or query change."""
 
+import shutil
+from datetime import date
+
 import pytest
 
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.pipeline.runner import execute_directly
+from kiosko_platform.pipeline.tasks import RunRequest, Task
 from kiosko_platform.tables.model_checks import model_results
 from kiosko_platform_tests.tables.feeds import DAY1, DAY2, DAY3, KEY, deliver, grant, rows
 
@@ -68,3 +73,13 @@ def test_the_status_says_that_an_edited_model_which_fails_is_withheld(events):
     with pytest.raises(KioskoError, match="fails its checks"):
         events.settle()
     assert "its rows are withheld until it is built" in status(events, "total")[1]
+
+
+def test_a_total_is_not_current_while_only_some_days_are_built_again(events):
+    events.model("total", "select count(*) as n from events")
+    grant(events, "total")
+    events.settle()
+    shutil.rmtree(events.data / "warehouse")
+    tasks = [Task(date.fromisoformat(DAY2), ("events",), ""), Task(None, ("total", "access_policy"), "")]
+    assert not any(failures for _, failures in execute_directly(events.workspace, tasks, RunRequest()))
+    assert status(events, "total") == (False, f"events {DAY1} is yet to be built")
