@@ -73,7 +73,8 @@ def propose_values(column: Proposal, profile: Profile, mark: str) -> None:
         if limit and (numbers.abs() <= limit).all():
             column.keys |= {"minimum": -limit, "maximum": limit}
         elif words.SIGNED.search(name):
-            return
+            if (numbers >= 0).all():
+                column.offers.append(("minimum", 0, "Never negative so far, but its name suggests that it can be."))
         elif (numbers >= 0).all():
             column.set("minimum", 0)
         elif negative <= FEW:
