@@ -90,8 +90,7 @@ def test_adding_kiosko_to_a_dagster_project(tmp_path):
 @pytest.mark.slow
 def test_upgrading_the_released_sample(tmp_path):
     (project := tmp_path / "shop").mkdir()
-    old = Released(project)
-    old.code = extract_release(tmp_path / "code")
+    old = Released(project, extract_release(tmp_path / "code"))
     old.kiosko("init", ".")
     old.kiosko("run", "--day", "2026-08-15")
     count = ("query", "--role", "analyst", "select count(*) from fact_orders where order_ts >= '2026-08-15'")

@@ -11,13 +11,13 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.contracts.tables import quarantine_name
-from kiosko_platform.deletion.person import count_in, in_corrections, in_quarantine
+from kiosko_platform.deletion.person import in_corrections, in_quarantine, matching
 from kiosko_platform.errors import KioskoError, UnreadableError
-from kiosko_platform.ingest.cache import cached, key_sets_of, remove_unneeded_files
-from kiosko_platform.ingest.correcting import corrections_by_line
+from kiosko_platform.ingest.cache import cached, key_sets_of, remove_from, remove_unneeded_files
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, matcher_for
-from kiosko_platform.ingest.intake.receive import redact, store_copy
+from kiosko_platform.ingest.intake.receive import redact
 from kiosko_platform.ingest.intake.redaction import is_rewritable
+from kiosko_platform.ingest.intake.stored_copies import redact_copy
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.corrections import Correction, corrections, save_corrections
@@ -26,7 +26,7 @@ from kiosko_platform.record.entries import Erased, Expired, Received
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import source_for
-from kiosko_platform.sources.source import Fetched, Source, SourceItem, by_file
+from kiosko_platform.sources.source import Source, SourceItem, by_file
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import drop
 from kiosko_platform.storage.workspace import Workspace
@@ -98,22 +98,19 @@ def _may_have_expired_rows(partition: Partition, matcher: ErasureMatcher) -> boo
 
 def _redact_partition(partition: Partition, matcher: ErasureMatcher) -> None:
     """A record goes too if it was corrected to be the person's."""
-    record, stored = partition.record, corrections(partition)
-    own = in_corrections(partition, matcher, stored)
+    record, own = partition.record, in_corrections(partition, matcher, corrections(partition))
     for delivery in partition.state.deliveries.values():
         if partition.copy_path(delivery).exists():
             _redact_copy(partition, delivery, own)
     erased = {(correction.sha256, correction.line) for correction in own}
-    save_corrections(partition, [each for each in stored if (each.sha256, each.line) not in erased])
+    save_corrections(partition, [each for each in corrections(partition) if (each.sha256, each.line) not in erased])
     if not record:
         return
     # Cached rows are out of date by now, unless their delivery's copy couldn't be rewritten.
-    if record.published and (rows := cached(partition, record.published, "accepted")) and count_in(matcher, rows.path):
-        rows.path.unlink()
-    if (rows := cached(partition, record.latest, "quarantine")) and in_quarantine(
-        matcher, scan(rows.path).collect(), record.latest
-    ).any():
-        rows.path.unlink()
+    if record.published and (rows := cached(partition, record.published, "accepted")):
+        remove_from(partition, rows, matching(matcher, rows.path))
+    if rows := cached(partition, record.latest, "quarantine"):
+        remove_from(partition, rows, in_quarantine(matcher, scan(rows.path).collect(), record.latest))
     versions = {"latest": _forgetful(partition, record.latest)}
     versions |= {"published": _forgetful(partition, record.published)} if record.published else {}
     save_record(partition.workspace, partition.dataset, partition.day, record.model_copy(update=versions))
@@ -128,11 +125,9 @@ def _forgetful(partition: Partition, version: PartitionVersion) -> PartitionVers
 
 
 def _redact_copy(partition: Partition, delivery: Received, own: Sequence[Correction]) -> None:
-    path = partition.copy_path(delivery)
     for contract in _contracts_to_try(partition, delivery):
         with suppress(KioskoError):  # The search afterwards names a copy that none of them can read.
-            lines = corrections_by_line(own, contract, delivery.file, delivery.sha256, path)
-            store_copy(partition, delivery, Fetched(path, delivery.sha256), matcher_for(partition, contract), lines)
+            redact_copy(partition, delivery, contract, own)
             return
 
 

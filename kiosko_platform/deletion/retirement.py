@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 
 from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.sources.address import overlap, source_address
 from kiosko_platform.deletion.legal_hold import refuse_under_hold
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.write_modes.remains import outlived_rows_path
@@ -30,6 +31,13 @@ def removed_datasets(workspace: Workspace) -> list[str]:
     """Those that have data, but no contract any more."""
     names = sorted(workspace.dataset_ids.keys() - workspace.project.contracts.keys())
     return [name for name in names if state_of(workspace, name).has_data]
+
+
+def removed_twins(workspace: Workspace, dataset: str) -> list[str]:
+    """The removed datasets that read this one's source, and so have copies of its rows."""
+    source = source_address(workspace.project.contract(dataset))
+    removed = removed_datasets(workspace)
+    return [name for name in removed if overlap(source, source_address(last_contract(workspace, name)))]
 
 
 def last_contract(workspace: Workspace, dataset: str) -> Contract:

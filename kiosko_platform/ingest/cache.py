@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import polars as pl
+
 from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
@@ -15,6 +17,7 @@ from kiosko_platform.record.days import PartitionVersion
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.record.state import PartitionState
 from kiosko_platform.storage.key_sets import KeySets
+from kiosko_platform.storage.parquet import scan
 
 Kind = Literal["accepted", "quarantine"]
 
@@ -73,6 +76,17 @@ def store_rows(partition: Partition, version: PartitionVersion, kind: Kind, fini
     for other in set(path.parent.glob(f"{key}-*")) - {path}:
         other.unlink()
     return CachedRows(path, checksum)
+
+
+def remove_from(partition: Partition, rows: CachedRows, unwanted: pl.Series) -> None:
+    """Take these rows out. The others stay, as a delivery that can no longer be read couldn't give them again."""
+    if unwanted.any():
+        with partition.workspace.disk.scratch() as folder:
+            scan(rows.path).filter(~unwanted).sink_parquet(left := folder / "left", compression="lz4")
+            checksum = sha256_of(left)
+            path = rows.path.with_name(rows.path.name.replace(rows.checksum, checksum))
+            partition.workspace.disk.place(left, path, checksum)
+        rows.path.unlink()
 
 
 def remove_unneeded_files(partition: Partition) -> None:

@@ -65,16 +65,21 @@ def context_of(partition: Partition, others: OtherDays) -> ValidationContext:
     )
 
 
-def without_later_days_of_other_keys(
-    partition: Partition, others: OtherDays, published: Mapping[str, date]
+def without_later_days_that_yield(
+    partition: Partition, others: OtherDays, published: Mapping[str, date], seen: Mapping[str, str]
 ) -> dict[str, date]:
-    """When a new key is put into force, the earliest day that has a value of it keeps that."""
-    now = partition.contract_with_ids.key_ids
-    later = {
-        day
-        for day, version in others.items()
-        if partition.day and day > partition.day and any(partition.contract_of(f).key_ids != now for f in version.files)
-    }
+    """For a rejudge. Where two days have published what a new rule calls the same, the earlier one keeps it.
+
+    That rule is a new key or, with no key, one that this day's unchanged files haven't failed so far.
+    """
+    keys, record = partition.contract_with_ids.key_ids, partition.record
+    all_yield = not keys and record and record.seen == seen and record.verdict["uniqueness"].status != "FAIL"
+
+    def yields(day: date, version: PartitionVersion) -> bool:
+        is_later = partition.day is not None and day > partition.day
+        return is_later and bool(all_yield or any(partition.contract_of(f).key_ids != keys for f in version.files))
+
+    later = {day for day, version in others.items() if yields(day, version)}
     return {file: day for file, day in published.items() if day not in later}
 
 

@@ -14,10 +14,10 @@ from kiosko_platform.gate.quarantine import quarantine_schema
 from kiosko_platform.gate.validate import FileOutcome, ValidationResult, validate
 from kiosko_platform.gate.verdict import CHECKS, Verdict
 from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, store_rows
-from kiosko_platform.ingest.context import context_of, other_days, without_later_days_of_other_keys
+from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
-from kiosko_platform.ingest.intake.erased_columns import lost_column, search_newly_matched_columns
 from kiosko_platform.ingest.intake.receive import Receipt, receive
+from kiosko_platform.ingest.intake.stored_copies import lost_column, search_under_new_contract
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.selection import Selection, Selector
@@ -46,7 +46,7 @@ def ingest(
     """
     workspace, before = partition.workspace, partition.record
     receipt = receive(partition, files, as_of)
-    search_newly_matched_columns(partition)
+    search_under_new_contract(partition)
     has_input = receipt.present or receipt.unreadable or (before and partition.has_rows(before.published))
     if not has_input and not is_expected(workspace, partition.dataset, partition.day):
         before_commit(None)
@@ -86,7 +86,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         context_of(partition, selector.others), sensitive=sensitive, scratch=folder, key_sets=key_sets_of(partition)
     )
     if selector.rejudge:
-        published = without_later_days_of_other_keys(partition, selector.others, context.published)
+        published = without_later_days_that_yield(partition, selector.others, context.published, receipt.seen)
         context = replace(context, published=published)
     unusable = {name: file_failure("validity", name, cause) for name, cause in receipt.unreadable.items()}
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.

@@ -5,7 +5,7 @@ from datetime import date
 
 from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.contracts.sql.lineage import ColumnRef
-from kiosko_platform.deletion.retirement import last_contract, removed_datasets
+from kiosko_platform.deletion.retirement import last_contract, removed_datasets, removed_twins
 from kiosko_platform.destinations.targets import destination_assets
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.references import note_unrelated_changes
@@ -63,9 +63,12 @@ def _close_moot_incidents(workspace: Workspace) -> None:
 
 
 def _removed(workspace: Workspace, dataset: str) -> Incident:
+    advice = f"If it was renamed, add `renamed_from: {dataset}` to its new contract."
+    for name in (name for name in workspace.project.contracts if dataset in removed_twins(workspace, name)):
+        advice = f"{name} reads its source, and has a record of its own."
     summary = (
-        f"{dataset} has stored data, but no contract. If it was renamed, add `renamed_from: {dataset}` to its new "
-        f"contract. To delete the data: kiosko source retire {dataset} --reason TEXT --apply"
+        f"{dataset} has stored data, but no contract. {advice} "
+        f"To delete the data: kiosko source retire {dataset} --reason TEXT --apply"
     )
     return Incident(
         kind="removed dataset", dataset=dataset, owner=last_contract(workspace, dataset).owner, summary=summary

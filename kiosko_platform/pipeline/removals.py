@@ -12,7 +12,7 @@ from kiosko_platform.deletion.erasure import erasure_of, log_erasure
 from kiosko_platform.deletion.person import Found, misplaced, search
 from kiosko_platform.deletion.purging import purge
 from kiosko_platform.deletion.related_rows import held_repeats, other_versions, published_rows, referring
-from kiosko_platform.deletion.retirement import purge_retired
+from kiosko_platform.deletion.retirement import purge_retired, removed_twins
 from kiosko_platform.destinations.sync import holds_outdated_rows, materialized_views
 from kiosko_platform.destinations.targets import targets, was_written
 from kiosko_platform.errors import KioskoError
@@ -99,6 +99,9 @@ def forget(
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
         left += _materialized_views(workspace, dataset, unreached) if found else []
         left += misplaced(workspace, dataset, column, value)
+    for twin in removed_twins(workspace, dataset):
+        note = f"it read the same source, and can't be searched. Delete it: kiosko source retire {twin}"
+        left.append(Found(f"the removed dataset {twin}", None, note))
     source = matcher.contract.source
     unsearched = None if source.is_landing else source.duckdb or source.place()
     if unsearched and found:

@@ -417,3 +417,15 @@ def test_an_alias_does_not_publish_an_erased_person_from_a_stored_file(shop):
     people(shop, file="{date}.csv", schema=WITH_ALIAS)
     shop.settle()
     assert (ids(shop), shop.files_holding(ZOE)) == (["A1", "B2"], ["landing/2026-03-02.csv"])
+
+
+def test_a_correction_goes_with_its_record_though_it_lacks_the_column_that_finds_them(shop):
+    people(shop, RENAMED.replace("44", "-44"), schema=OPTIONAL_EMAIL)
+    shop.kiosko("quarantine", "export", "people", "--out", sheet := shop.root / "fix.csv")
+    sheet.write_text(sheet.read_text().replace("-44", "45"))
+    correction_sheet.submit(shop.workspace, "people", sheet, "typo")
+    people(shop, schema=WITH_ALIAS)
+    shop.settle()
+    assert shop.table("people").filter(id="Z9").row(0) == ("Z9", ZOE, 45)
+    forget(shop)
+    assert shop.files_holding("Z9") == []

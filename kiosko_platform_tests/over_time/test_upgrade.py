@@ -10,6 +10,7 @@ import tarfile
 from hashlib import sha256
 from itertools import count
 
+import duckdb
 import polars as pl
 import pytest
 
@@ -48,7 +49,9 @@ id,email,card,nickname,city
 class Released(Shop):
     """Its commands run the released code."""
 
-    code = None
+    def __init__(self, root, code):
+        super().__init__(root)
+        self.code = code
 
     def kiosko(self, *args, status=0):
         environment = os.environ | {"PYTHONPATH": str(self.code)}
@@ -144,8 +147,7 @@ def extract_release(folder):
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     kiosko("init", folder / "shop", "--empty")
-    shop = Released(folder / "shop")
-    shop.code = extract_release(folder / "code")
+    shop = Released(folder / "shop", extract_release(folder / "code"))
     live_through_a_year(shop)
     assert (shop.data / "format_version").read_text() == "1\n"
     shop.before = {each: each(shop) for each in (rows_of, approvals_of, alerts_of, verdicts_of)}
@@ -228,3 +230,54 @@ def test_an_upgrade_that_is_killed_at_any_write_is_finished_by_the_next_command(
         if finished:
             break
     assert fatal > 50
+
+
+@pytest.fixture
+def old(stored, tmp_path):
+    """An empty project of the release. Once it has run, `Shop(old.root)` opens it with today's code."""
+    (tmp_path / "old/contracts").mkdir(parents=True)
+    return Released(tmp_path / "old", stored.code)
+
+
+def test_an_erasure_reaches_a_file_that_only_the_release_could_read_and_spares_its_other_rows(old):
+    price = {"name": "cost", "type": "decimal", "aliases": ["Price $"]}
+    old.contract("people", [*PEOPLE[:2], price])
+    old.deliver("people.csv", f"id,email,Price €\n1,ann@example.org,1\n2,{ERASED},2\n")
+    old.kiosko("run")
+    shop = Shop(old.root)
+    shop.kiosko("forget", "people", f"email={ERASED}", "--reason", "asked", "--apply", status=1)
+    assert shop.table("people")["id"].to_list() == [1]
+    shop.contract("people", [*PEOPLE[:2], price | {"aliases": ["Price €"]}])
+    shop.settle()
+    assert (shop.table("people")["id"].to_list(), shop.files_holding(ERASED)) == ([1], ["landing/people.csv"])
+
+
+def test_an_erasure_names_the_copy_that_a_rename_under_the_release_left(old):
+    old.deliver("people.csv", EVERYONE)
+    for name in ("people", "clients"):
+        old.declare("people", dataset=name, owner="team@example.org", source={"files": "people.csv"}, schema=PEOPLE)
+        old.kiosko("run")
+    shop, words = Shop(old.root), ["--reason", "asked", "--apply"]
+    assert "source retire people" in shop.kiosko("forget", "clients", f"email={ERASED}", *words, status=1).output
+    shop.kiosko("source", "retire", "people", *words)
+    assert (shop.files_holding(ERASED), shop.table("clients").height) == ([], 2)
+
+
+def test_a_duckdb_source_is_read_again_if_the_warehouse_was_lost_before_the_upgrade(old):
+    with duckdb.connect(old.root / "shop.duckdb") as database:
+        database.execute("create table people as select 1 as id")
+    source = {"duckdb": "shop.duckdb", "table": "people"}
+    old.declare("people", dataset="people", owner="team@example.org", source=source, schema=PEOPLE[:1])
+    old.kiosko("run")
+    shutil.rmtree(old.data / "warehouse")
+    (shop := Shop(old.root)).settle()
+    assert shop.table("people").rows() == [(1,)]
+
+
+def test_a_rejudge_leaves_a_repeated_record_with_its_first_day(old):
+    old.contract("sales", [{"name": "at", "type": "timestamp"}], "sales_{date}.csv", {"end": D2}, event_time="at")
+    old.deliver(f"sales_{D1}.csv", f"at\n{D1} 10:00\n{D1} 10:00\n")
+    old.deliver(f"sales_{D2}.csv", f"at\n{D1} 10:00\n{D2} 11:00\n")
+    old.kiosko("run")
+    (shop := Shop(old.root)).settle(rejudge=True)
+    assert [pl.read_parquet(shop.data / f"warehouse/tables/sales/{day}.parquet").height for day in (D1, D2)] == [2, 1]

@@ -61,7 +61,8 @@ def _import_dataset(workspace: Workspace, old: OldDataset) -> None:
     erasures = list(_erasures(old, contract))
     finished: list[Entry] = [*_expiries(deleted), *([] if old.is_erasing() else erasures)]
     entries += [*finished, Purged(removals=len(finished))]
-    entries += [entry for day in days if not (day and day in deleted) for entry in _deliveries(old, day, records[day])]
+    for day in (day for day in days if not (day and day in deleted)):
+        entries += _deliveries(old, day, records[day], contract.contract.source.duckdb)
     entries += [*_expiries(old.deleted(finished=False)), *(erasures if old.is_erasing() else [])]
     log_of(workspace, name).append(entries)
     partitions = {Partition(workspace, name, day): records[day] for day in days}
@@ -99,7 +100,7 @@ def _erasures(old: OldDataset, contract: StoredContract) -> Iterator[Erased]:
         )
 
 
-def _deliveries(old: OldDataset, day: date | None, record: OldRecord | None) -> Iterator[Entry]:
+def _deliveries(old: OldDataset, day: date | None, record: OldRecord | None, duckdb: str | None) -> Iterator[Entry]:
     """Each file's present content comes last."""
     arrivals, seen = old.arrivals(day), record.seen if record else {}
     validated = {(file.name, file.sha256) for file in record.latest.files} if record else set()
@@ -114,6 +115,8 @@ def _deliveries(old: OldDataset, day: date | None, record: OldRecord | None) -> 
     for arrival in sorted(arrivals, key=recency):
         path = Path(arrival.name)
         suffix = "".join(path.suffixes[-2:] if is_gzip(path) else path.suffixes[-1:]).lower()
+        if duckdb and arrival.name.startswith(f"{duckdb}:"):
+            suffix = ".parquet"
         yield Received(
             day=day,
             file=arrival.name,

@@ -1,0 +1,53 @@
+"""Keep erased people out of the stored copies, however the contract and the files' columns change."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from kiosko_platform.errors import UnreadableError
+from kiosko_platform.ingest.correcting import corrections_by_line
+from kiosko_platform.ingest.intake.erasure_matcher import matcher_for
+from kiosko_platform.ingest.intake.receive import store_copy
+from kiosko_platform.readers.header import match_header
+from kiosko_platform.record.contracts import StoredContract
+from kiosko_platform.record.corrections import Correction, corrections, save_corrections
+from kiosko_platform.record.days import ValidatedFile
+from kiosko_platform.record.entries import Received
+from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.source import Fetched
+
+
+def redact_copy(
+    partition: Partition, delivery: Received, contract: StoredContract, also: Sequence[Correction] = ()
+) -> None:
+    """Blank what was erased or has expired, and the records of the corrections in `also`. Their corrections go too."""
+    path, stored = partition.copy_path(delivery), corrections(partition)
+    matcher = matcher_for(partition, contract)
+    lines = [*corrections_by_line(also, contract, delivery.file, delivery.sha256, path)]
+    if stored and matcher:  # First, as a correction from an earlier content is found by its record's text.
+        blanked = {start for start, _ in matcher.spans_in(path, lines)}
+        by_line = corrections_by_line(stored, contract, delivery.file, delivery.sha256, path)
+        gone = {(each.sha256, each.line) for line, each in by_line.items() if line in blanked and each not in also}
+        save_corrections(partition, [each for each in stored if (each.sha256, each.line) not in gone])
+    store_copy(partition, delivery, Fetched(path, delivery.sha256), matcher, lines)
+
+
+def search_under_new_contract(partition: Partition) -> None:
+    """An edit, such as a new alias, can reveal an erased person in a stored file. They go before it is validated."""
+    if not (record := partition.record) or not partition.log.state().erasures:
+        return
+    published = record.published.files if record.published else []
+    for file in partition.live([*published, *(each for each in record.latest.files if each not in published)]):
+        delivery = partition.state.deliveries[file.file, file.sha256]
+        if partition.contract_of(file) != partition.contract_with_ids and partition.has_copy(delivery):
+            with suppress(UnreadableError):  # The gate can't read it either.
+                redact_copy(partition, delivery, partition.contract_for(file.sha256))
+
+
+def lost_column(partition: Partition, header: Sequence[str], earlier: Iterable[ValidatedFile]) -> str | None:
+    """A column that someone was erased by, which this header lacks though the files that it follows had it."""
+    contract = partition.contract_with_ids
+    if not (erased_by := {contract.name_of(erasure.column) for erasure in partition.log.state().erasures} - {None}):
+        return None
+    had = {name for file in earlier for name in match_header(file.header, contract.contract).names}
+    lost = (erased_by & had) - set(match_header(header, contract.contract).names)
+    return min(map(str, lost), default=None)
