@@ -300,7 +300,12 @@ class RoleSchema:
         if self._run(f"select from only {path} limit 1"):
             self._run(f"analyze {path}")
         else:  # Analyzing an empty table would keep the old sample.
-            self._run(f"insert into {path} default values; analyze {path}; delete from only {path}")
+            try:
+                self._run(
+                    f"savepoint sample; insert into {path} default values; analyze {path}; delete from only {path}"
+                )
+            except psycopg2.IntegrityError:  # Someone has added a constraint. It must not hold up the deletion.
+                self._run("rollback to savepoint sample")
 
     def _describe(self, table: ServedTable) -> None:
         path = self._path(table.name)

@@ -128,3 +128,11 @@ def test_a_privilege_that_someone_adds_to_a_table_is_revoked(bi, privilege):
     assert len(bi.values("select age from analyst.people", "ana")) == 2
     with pytest.raises(InsufficientPrivilege):
         bi.sql("update analyst.people set age = age", "ana")
+
+
+def test_a_key_that_someone_added_does_not_hold_up_a_revoked_grant(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (id)")
+    bi.policy(analyst={"visits": "all"})
+    assert bi.send() == ""
+    assert bi.tables("analyst") == ["visits"]
