@@ -106,3 +106,14 @@ def test_no_drafted_type_changes_a_value_in_silence(shop, database):
     assert [contract.by_name[name].type for name in ("code", "notes")] == ["string", "json"]
     assert not contract.source.null_values
     assert "A float rounds its values" in text and "whose rows will be held" in text
+
+
+@only("postgres")
+def test_a_foreign_key_is_not_pointed_at_a_namesake_in_another_schema(shop, database):
+    for schema in ("es", "pt"):
+        database(f"create schema {schema}; create table {schema}.stores (id int primary key)")
+        database(f"insert into {schema}.stores values (1)")
+    database("create table pt.sales (store int references pt.stores); insert into pt.sales values (1)")
+    draft(shop, "es.stores", "--name=stores")
+    draft(shop, "pt.sales", "--name=sales")
+    assert shop.workspace.project.contract("sales").references == []

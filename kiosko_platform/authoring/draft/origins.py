@@ -113,7 +113,7 @@ def draft_database_table(workspace: Workspace, name: str, owner: str, keys: Mapp
     _require_free(workspace, name)
     config = _config(DatabaseConfig, keys)
     siblings = {
-        database.table.lower().rpartition(".")[2]: contract
+        database.table.lower(): contract
         for contract in workspace.project.contracts.values()
         if (database := contract.source.database) and database.table and database.url_env == config.url_env
     }

@@ -57,8 +57,9 @@ class DeclaredTable:
     def _set_foreign_key(
         self, top: Proposal, columns: Mapping[str, Proposal], draft: Contract, key: DeclaredForeignKey
     ) -> None:
-        other = self.contracts.get(key.table.lower())
-        table = other.dataset if other else key.table
+        plain = key.table.rpartition(".")[2]  # A contract may name its table without the schema.
+        other = self.contracts.get(key.table.lower()) or self.contracts.get(plain.lower())
+        table = other.dataset if other else plain
         own = [_name_in(draft, header) for header in key.columns]
         targets = [_name_in(other, header) if other else header for header in key.columns.values()]
         is_usable = other is not None and all(name in other.by_name for name in targets)
@@ -68,7 +69,7 @@ class DeclaredTable:
             column.offers = [offer for offer in column.offers if offer[0] != "references"]
             if is_usable:
                 column.set("references", path, _DECLARED)
-            elif table.lower() != str(draft.source.database and draft.source.database.table).lower():
+            elif table.lower() != str(draft.source.database and draft.source.database.table).lower().rpartition(".")[2]:
                 column.offers.append(("references", path, later))
         elif is_usable:
             entry = {"columns": own, "table": table, "to": targets}

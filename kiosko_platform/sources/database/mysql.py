@@ -51,8 +51,8 @@ _CONTRACT_TYPES: dict[str, ColumnType] = {
 # The errors about logins, names and lost connections. Any other may quote a value.
 _SAFE_ERRORS = {1040, 1044, 1045, 1046, 1049, 1053, 1054, 1060, 1064, 1130, 1142, 1143, 1146, 1205, *range(2000, 2100)}
 _SAFE_ERRORS |= {1969, 3024}  # A statement took longer than the server allows.
-_SAFE_ERRORS |= {1698, 1820, 1862, 3118, 4151}  # The account logs in by socket only, has expired or is locked.
-_SAFE_ERRORS |= {1052, 1305, 1356, 1370, 1449}  # A query or view names something that is ambiguous, gone or refused.
+_SAFE_ERRORS |= {1226, 1698, 1820, 1862, 3118, 4151}  # The account is limited, expired or locked.
+_SAFE_ERRORS |= {1052, 1111, 1242, 1267, 1305, 1356, 1370, 1449}  # A query or a view has a mistake.
 
 
 @contextmanager
@@ -209,7 +209,8 @@ class MySqlReader(DatabaseReader):
             if kind == "longtext":  # MariaDB's JSON is that too.
                 table.may_be_json.append(column)
         constraints = f"""
-            select constraint_name, column_name, referenced_table_name, referenced_column_name
+            select constraint_name, column_name, concat(referenced_table_schema, '.', referenced_table_name),
+                referenced_column_name
             from information_schema.key_column_usage where {where} order by ordinal_position"""
         for constraint, column, other_table, other in self.rows(constraints, schema, name):
             is_period = column == "row_end" and column not in self.types  # MariaDB adds it to a versioned table's key.

@@ -166,11 +166,12 @@ class PostgresReader(DatabaseReader):
         required = "select attname from pg_attribute where attrelid = %s::regclass and attnum > 0 and attnotnull"
         table.not_null = [name for (name,) in self.rows(required, self.relation)]
         constraints = """
-            select conname, contype, own.attname, relname, other.attname
+            select conname, contype, own.attname, nspname || '.' || relname, other.attname
             from pg_constraint
             cross join unnest(conkey) with ordinality as part (number, position)
             join pg_attribute own on own.attrelid = conrelid and own.attnum = part.number
             left join pg_class on pg_class.oid = confrelid
+            left join pg_namespace on pg_namespace.oid = relnamespace
             left join pg_attribute other on other.attrelid = confrelid and other.attnum = confkey[position]
             where conrelid = %s::regclass and not coalesce(relispartition, false) order by conname, position"""
         for constraint, role, name, other_table, other in self.rows(constraints, self.relation):

@@ -57,5 +57,7 @@ def parse_url(text: str, variable: str) -> DatabaseUrl:
         raise SourceError(f"{variable} has an empty TLS option, which would turn TLS off. Fill it in, or remove it.")
     user = options.pop("user", None) or unquote(parts.username or "")
     password = options.pop("password", None) or unquote(parts.password or "")
-    database = options.pop("dbname", None) or unquote(parts.path[1:])
+    database = options.pop("dbname", None) or options.pop("database", None) or unquote(parts.path[1:])
+    if kind == "postgres" and options.get("ssl") == "true":  # JDBC's spelling, which libpq takes only in a URL.
+        options = {"sslmode": "require"} | {name: value for name, value in options.items() if name != "ssl"}
     return DatabaseUrl(str(kind), database, host, port, user, password, options)
