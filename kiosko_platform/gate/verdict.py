@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.personal_text import with_file_names_hidden
@@ -34,6 +34,8 @@ class CheckResult(StoredModel):
     causes: list[str] = []
     """Why the delivery as a whole failed. Unlike the detail, they name no file and no value."""
     figures: dict[str, float] = {}
+    evaluated: bool = Field(True, exclude_if=bool)
+    """False if the check's query failed."""
 
     @property
     def may_quote_values(self) -> bool:

@@ -25,7 +25,7 @@ class NotEvaluatedError(KioskoError):
 
 
 def not_evaluated(check: SqlCheck, why: str) -> CheckResult:
-    return CheckResult(check=check.name, status=failed_status(check.severity), detail=why)
+    return CheckResult(check=check.name, status=failed_status(check.severity), detail=why, evaluated=False)
 
 
 @contextmanager

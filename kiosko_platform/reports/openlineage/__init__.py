@@ -68,7 +68,7 @@ def _send(
         from kiosko_platform.reports.openlineage.client import client
         from kiosko_platform.reports.openlineage.events import run_event
 
-        event, collector = run_event(workspace, asset, day, run_id, state, error), client(_warn)
+        event, collector = run_event(workspace, asset, day, run_id, state, error), client(workspace.project.root, _warn)
     except Exception as failure:
         return _warn(safe_message(failure))
     started = time.monotonic()

@@ -4,6 +4,7 @@ import atexit
 import logging
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
 from openlineage.client import OpenLineageClient
 from openlineage.client.transport import Transport
@@ -25,15 +26,16 @@ class _Withholding(logging.Handler):
         self._warn = warn
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._warn("The client logged a problem. Check the collector and its credentials.")
+        if record.levelno >= logging.ERROR or record.name == CompositeTransport.__module__:  # Only it warns of one.
+            self._warn("The client logged a failure. Check the collector and its credentials.")
 
 
 @cache
-def client(warn: Callable[[str], None]) -> OpenLineageClient:
+def client(project: Path, warn: Callable[[str], None]) -> OpenLineageClient:
     library = logging.getLogger("openlineage")  # It logs the collector's URL, and so its password.
     library.propagate, library.handlers = False, [logging.NullHandler()]
     try:
-        made = OpenLineageClient()
+        made = OpenLineageClient(source_code_location_dir=str(project))
         # With a file that it can't read, or that names no transport, it falls back to this one.
         is_valid = made.transport.kind != "console" or bool((made.config.transport or {}).get("type"))
     except Exception:  # Its text may hold a URL or a key.

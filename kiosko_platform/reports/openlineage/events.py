@@ -127,12 +127,18 @@ def _column_lineage(step: Step, output: Dataset) -> DatasetFacet:
     )
 
 
+def _status(result: CheckResult) -> str:
+    if not result.evaluated:
+        return "error"
+    return "fail" if result.status == "WARN" else result.status.lower()
+
+
 def _tests(checks: list[CheckResult]) -> RunFacet:
     """Each detail is left out, as it may name a row."""
     tests = [
         test_run.TestExecution(
             result.check,
-            status="fail" if result.status == "WARN" else result.status.lower(),
+            status=_status(result),
             severity="warn" if result.status == "WARN" else None,
             params={"failed_rows": result.failed_rows},
         )
@@ -147,6 +153,7 @@ def _assertions(checks: list[CheckResult]) -> dict[str, InputDatasetFacet]:
         data_quality_assertions_dataset.Assertion(
             result.check,
             success=result.status == "PASS",
+            status=_status(result),
             severity="warn" if result.status == "WARN" else None,
             params={"failed_rows": result.failed_rows},
         )
