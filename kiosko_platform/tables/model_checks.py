@@ -16,12 +16,13 @@ from kiosko_platform.gate.verdict import CheckResult, failed_status, skipped
 from kiosko_platform.ingest.context import parquet_table, published_tables
 from kiosko_platform.ingest.dependencies import table_versions
 from kiosko_platform.ingest.warnings import report_warnings
+from kiosko_platform.storage.parquet import scan, scan_columns
 from kiosko_platform.storage.tables import current_partitions, readable_partitions
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
 from kiosko_platform.stored_model import StoredModel
 from kiosko_platform.wording import plural
 
-_OTHER_DAYS = "__other_days"
+_OTHER_DAYS, _PATH = "__other_days", "__path"
 
 
 class _Checked(StoredModel):
@@ -77,20 +78,32 @@ def forget_results(workspace: Workspace, name: str, days: list[date | None]) -> 
         _save(workspace, name, {day: results for day, results in stored.items() if day not in gone})
 
 
+def days_sharing_keys(workspace: Workspace, table: Table, day: date | None, rows: Path) -> list[date | None]:
+    """The other days, of those that today's query built, that have a key of these rows."""
+    key, built = table.declared.primary_key, current_partitions(workspace, table).items()
+    others = {other: each for other, each in built if other != day and each.code_version == table.code_version}
+    if not key or not others:
+        return []
+    paths = list(map(str, readable_partitions(workspace, table, others)))
+    own = scan(rows).select(key)
+    shared = scan_columns(paths, own.collect_schema(), _PATH).join(own, on=key, how="semi").select(_PATH).unique()
+    return [day_named(Path(path).stem) for path in shared.collect()[_PATH]]
+
+
 def check_model(
     workspace: Workspace,
     table: Table,
     day: date | None,
     new: Path,
     sensitive: frozenset[str],
-    stale: Collection[date | None],
+    rivals: Collection[date | None],
 ) -> None:
     """Store the results, and raise if one is a failure. The caller holds the table's lock.
 
-    The `stale` days are about to be built again, and their keys are checked against this day's then.
+    `rivals` are the other days whose keys it may not have.
     """
     tables = table_versions(workspace, table.check_inputs)
-    results = list(_results(workspace, table, new, sensitive, {day, *stale}))
+    results = list(_results(workspace, table, new, sensitive, rivals))
     report_warnings(workspace, table.name, day, results, lambda: model_results(workspace, table.name))
     checked = _Checked(results=results, sensitive=sorted(sensitive), tables=tables)
     _save(workspace, table.name, _load(workspace, table.name) | {partition_name(day): checked})
@@ -99,14 +112,14 @@ def check_model(
 
 
 def _results(
-    workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], left_out: set[date | None]
+    workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], rivals: Collection[date | None]
 ) -> Iterator[CheckResult]:
     model = table.declared
     assert isinstance(model, Model)
     tables: dict[str, ParquetTable] = published_tables(workspace, table.check_inputs)
     tables[table.name] = parquet_table(table, [new])
     if model.primary_key:
-        others = {day: each for day, each in current_partitions(workspace, table).items() if day not in left_out}
+        others = {day: each for day, each in current_partitions(workspace, table).items() if day in rivals}
         tables[_OTHER_DAYS] = parquet_table(table, readable_partitions(workspace, table, others))
 
     def may_show(ref: ColumnRef) -> bool:

@@ -22,6 +22,7 @@ from kiosko_platform.storage.tables import (
     drop,
     is_whole,
     metadata_of,
+    partition_path,
     put,
     readable_partitions,
     stamps,
@@ -29,7 +30,13 @@ from kiosko_platform.storage.tables import (
 from kiosko_platform.storage.workspace import Workspace, partition_name
 from kiosko_platform.tables.combined import combine, is_combined
 from kiosko_platform.tables.last_good import discard_last_good, keep_last_good
-from kiosko_platform.tables.model_checks import check_model, days_to_check_again, forget_results, has_failed
+from kiosko_platform.tables.model_checks import (
+    check_model,
+    days_sharing_keys,
+    days_to_check_again,
+    forget_results,
+    has_failed,
+)
 
 _Inputs = dict[Table, dict[date | None, PartitionMetadata]]
 
@@ -105,14 +112,30 @@ def build(
                 files = {source: readable_partitions(workspace, source, each) for source, each in inputs.items()}
                 run_query(table, files, folder / "new.parquet")
                 if table.declared.named_checks:
-                    stale = stale_days(workspace, table) if table.declared.primary_key else ()
-                    check_model(workspace, table, day, folder / "new.parquet", sensitive, stale)
+                    rivals = _rivals(workspace, table, day, folder / "new.parquet")
+                    check_model(workspace, table, day, folder / "new.parquet", sensitive, rivals)
             except KioskoError:
-                keep_last_good(workspace, table.name, day)
+                _keep_unless_overtaken(workspace, table, day)
                 raise
             metadata = put(workspace, table, day, folder / "new.parquet", _versions(workspace, table, inputs))
         discard_last_good(workspace, table.name, day)
         return metadata
+
+
+def _rivals(workspace: Workspace, table: Table, day: date | None, rows: Path) -> list[date | None]:
+    """The days that have keys of these rows. One that is out of date yields, as two days may be swapping keys."""
+    sharing = days_sharing_keys(workspace, table, day, rows)
+    return [other for other in sharing if _is_current(workspace, table, other, _inputs(workspace, table, other))]
+
+
+def _keep_unless_overtaken(workspace: Workspace, table: Table, day: date | None) -> None:
+    """After a failed build the previous version stays, unless another day has taken one of its keys."""
+    keep_last_good(workspace, table.name, day)
+    stamp, path = metadata_of(workspace, table.name, day), partition_path(workspace, table.name, day)
+    is_comparable = stamp and stamp.origins == table.origins and is_whole(workspace, table.name, day, stamp)
+    if is_comparable and days_sharing_keys(workspace, table, day, path):
+        discard_last_good(workspace, table.name, day)
+        drop(workspace, table.name, [day])
 
 
 def drop_partitions(workspace: Workspace, name: str, days: list[date | None]) -> None:

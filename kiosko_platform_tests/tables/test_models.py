@@ -83,3 +83,13 @@ def test_a_total_is_not_current_while_only_some_days_are_built_again(events):
     tasks = [Task(date.fromisoformat(DAY2), ("events",), ""), Task(None, ("total", "access_policy"), "")]
     assert not any(failures for _, failures in execute_directly(events.workspace, tasks, RunRequest()))
     assert status(events, "total") == (False, f"events {DAY1} is yet to be built")
+
+
+def test_no_key_is_served_twice_when_two_days_both_claim_it(events):
+    events.model("kinds", "select kind, id from events", daily=True, primary_key=["kind"])
+    events.settle()
+    deliver(events, f"events/{DAY1}.csv", "id,kind", "1,1", "3,2")
+    deliver(events, f"events/{DAY2}.csv", "id,kind", "2,2", "4,4")
+    with pytest.raises(KioskoError, match="a key that another day has"):
+        events.settle()
+    assert rows(events, "kinds", "kind") == "1 2"
