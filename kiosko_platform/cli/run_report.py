@@ -1,5 +1,7 @@
 """What a run prints, and its exit status."""
 
+from collections import Counter
+
 from kiosko_platform.cli.printing import print_days, print_json, say
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.operations.status import RECENT_DAYS, governance_notes, missing_text
@@ -8,6 +10,7 @@ from kiosko_platform.pipeline.runner import RunResult
 from kiosko_platform.pipeline.tasks import RunRequest
 from kiosko_platform.record.calendar import missing_days
 from kiosko_platform.record.days import is_due, is_expired, record_of, records
+from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import scan_landing
 from kiosko_platform.storage.incidents import incidents, open_on, resolved_days
 from kiosko_platform.storage.workspace import Workspace
@@ -101,6 +104,11 @@ def _notes(workspace: Workspace, request: RunRequest, result: RunResult) -> list
             notes.append(
                 f"{name}: files of {plural(len(again), 'deleted day')} came again, and are not read: kiosko retention"
             )
+    for name, days in _read_as_before(workspace, result).items():
+        notes.append(
+            f"{name}: the stored files of {plural(days, 'day')} are read as they were published, as the contract now "
+            "reads other values. If the published ones are wrong: kiosko run --rejudge"
+        )
     if request.force and request.days and not any(day for _, day in result.validated):
         notes.append("Nothing came for the days that you named, and nothing was due or is kept.")
     notes += [
@@ -108,3 +116,14 @@ def _notes(workspace: Workspace, request: RunRequest, result: RunResult) -> list
     ]
     strays = [f"Not read: {shown_file_name(name)}, as {why}." for name, why in landing.strays.items()]
     return notes + strays[:20] + ([f"Not read: {plural(len(strays) - 20, 'more file')}."] if len(strays) > 20 else [])
+
+
+def _read_as_before(workspace: Workspace, result: RunResult) -> Counter[str]:
+    days = Counter[str]()
+    for partition in (Partition(workspace, *each) for each in result.validated):
+        if (record := partition.record) and record.latest.files:
+            now = partition.contract_with_ids
+            days[partition.dataset] += (
+                now.as_read_by(partition.contract_of(record.latest.files[0])).reading != now.reading
+            )
+    return +days

@@ -25,7 +25,8 @@ from kiosko_platform.record.days import PartitionVersion, save_record
 from kiosko_platform.record.entries import Erased, Expired, Received
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
-from kiosko_platform.sources.discovery import source_for
+from kiosko_platform.sources.discovery import scan_landing, source_for
+from kiosko_platform.sources.manifest import manifest_path
 from kiosko_platform.sources.source import Source, SourceItem, by_file
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import drop
@@ -46,10 +47,9 @@ def purge(workspace: Workspace, dataset: str) -> None:
         items, matchers = _delete_expired(whole, source, expiries), {}
         for day in dict.fromkeys([*state.partitions, *(item.day for item in items)]):
             partition = Partition(workspace, dataset, day)
-            if contract.daily != bool(day) and (erasing or expiries):
-                _delete_other_kind(partition)
-            elif contract.daily == bool(day):
-                remove_unneeded_files(partition)
+            if contract.daily != bool(day):
+                _unpublish_other_kind(partition)
+            remove_unneeded_files(partition)
             matcher = matcher_for(partition) if erasing or expiries else None
             if matcher and (erasing or _may_have_expired_rows(partition, matcher)):
                 _redact_partition(partition, matcher)
@@ -70,15 +70,26 @@ def _delete_expired(dataset: Partition, source: Source, expiries: Sequence[Expir
     for item in source.discover():
         (expired if item.day in days or (versions and source.version(item) in versions) else left).append(item)
     source.delete(expired)
+    _delete_former_files(dataset, expiries)
     return left
 
 
-def _delete_other_kind(partition: Partition) -> None:
-    """What is left from when a snapshot was daily, or the other way round. No run reads it, so it goes whole."""
+def _delete_former_files(dataset: Partition, expiries: Sequence[Expired]) -> None:
+    """The expired days' delivered files that no pattern fits any more, if they are still as they came."""
+    workspace, records = dataset.workspace, filter(None, (dataset.on(entry.day).record for entry in expiries))
+    seen = {name: version.partition(" ")[0] for record in records for name, version in record.seen.items()}
+    for name in seen.keys() & scan_landing(workspace).strays.keys() if seen else ():
+        if workspace.disk.checksum(path := workspace.target("landing", name)) == seen[name]:
+            manifest_path(path).unlink(missing_ok=True)
+            path.unlink()
+
+
+def _unpublish_other_kind(partition: Partition) -> None:
+    """What is left from when a snapshot was daily, or the other way round. No run brings its tables up to date."""
     for table in (partition.dataset, quarantine_name(partition.dataset)):
         drop(partition.workspace, table, [partition.day])
-    save_corrections(partition, [])
-    partition.delete()
+    if not partition.state.deliveries:
+        partition.delete()
 
 
 def _may_have_expired_rows(partition: Partition, matcher: ErasureMatcher) -> bool:

@@ -8,12 +8,14 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.remains import Remains
+from kiosko_platform.record.contracts import stored_contracts
 from kiosko_platform.record.days import records
 from kiosko_platform.record.entries import Expired
 from kiosko_platform.record.log import log_of, state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import source_for
 from kiosko_platform.sources.source import SourceItem
+from kiosko_platform.sources.zip_file import takes
 from kiosko_platform.storage.workspace import Workspace, partition_name
 
 
@@ -43,29 +45,47 @@ def expired(workspace: Workspace, as_of: datetime) -> list[ExpiredPartition]:
 
 
 def _stored_since(workspace: Workspace, contract: Contract) -> dict[date | None, date]:
-    dataset = contract.dataset
+    """A dataset that was daily and is now a snapshot, or the other way round, has both kinds."""
+    whole = Partition(workspace, contract.dataset, None)
+    since: dict[date | None, date] = {day: _last_day(whole.on(day), day) for day in sorted(_stored_days(whole))}
+    if arrival := _snapshot_arrival(whole):
+        since[None] = workspace.project.policy.schedule.day_of(arrival)
+    return since
+
+
+def _stored_days(dataset: Partition) -> set[date]:
+    workspace, contract, state = dataset.workspace, dataset.contract, dataset.log.state()
+    days = {day for day, partition in state.partitions.items() if partition.deliveries}
     if contract.daily:
         # Files outside the dataset's start and end count too, though no run reads them.
         # What a database or a remote folder still has of a deleted day is not Kiosko's to delete.
         items = list(source_for(workspace.acting_as("extractor"), contract).discover())
-        landed = {item.day for item in items if item.path or item.day not in state_of(workspace, dataset).expired}
-        received = {day for day, state in state_of(workspace, dataset).partitions.items() if state.deliveries}
-        days = landed | received
+        days |= {item.day for item in items if item.path or item.day not in state.expired}
         with suppress(UnfitError):  # The table's own step reports that.
-            days.update(Remains(Partition(workspace, dataset, None)).superseded_days())
+            days.update(Remains(dataset).superseded_days())
         if contract.delivers == "changes" and not contract.event_column:
             days -= _unread_days(workspace, contract, items)
-        return {day: contract.source.last_day(day) for day in sorted(day for day in days if day)}
-    if not (record := records(workspace, dataset).get(None)):
-        return {}
-    partition, version = Partition(workspace, dataset, None), record.published or record.latest
-    state, times = partition.state, []
+    return {day for day in days if day}
+
+
+def _last_day(partition: Partition, day: date) -> date:
+    """A month's file counts from the month's end, even once the dataset has gone over to daily files."""
+    sources = [partition.contract.source]
+    if day.day == 1:
+        names, earlier = partition.state.files, stored_contracts(partition.workspace, partition.dataset)
+        sources += [each.source for each in earlier if any(takes(each.source.files or "", name) for name in names)]
+    return max(source.last_day(day) for source in sources)
+
+
+def _snapshot_arrival(partition: Partition) -> datetime | None:
+    if not (record := partition.record):
+        return None
+    state, version, times = partition.state, record.published or record.latest, []
     for file in partition.live(version.files):
         first, last = state.deliveries[file.file, file.sha256], state.latest[file.file]
         sent_again = last.sha256 == first.sha256 and last.time > first.time
         times.append(last.time if sent_again else file.arrival)
-    times = times or [file.arrival for file in partition.live(version.kept)]
-    return {None: workspace.project.policy.schedule.day_of(max(times))} if times else {}
+    return max(times or [file.arrival for file in partition.live(version.kept)], default=None)
 
 
 def _unread_days(workspace: Workspace, contract: Contract, items: list[SourceItem]) -> set[date]:

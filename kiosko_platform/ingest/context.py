@@ -70,14 +70,17 @@ def without_later_days_that_yield(
 ) -> dict[str, date]:
     """For a rejudge. Where two days have published what a new rule calls the same, the earlier one keeps it.
 
-    That rule is a new key or, with no key, one that this day's unchanged files haven't failed so far.
+    That rule is a new key or, with no key, the comparison of records. A day that is all published can't repeat more.
     """
     keys, record = partition.contract_with_ids.key_ids, partition.record
-    all_yield = not keys and record and record.seen == seen and record.verdict["uniqueness"].status != "FAIL"
+    is_all_published = record and record.seen == seen and not (record.trouble or record.verdict.quarantined)
 
     def yields(day: date, version: PartitionVersion) -> bool:
-        is_later = partition.day is not None and day > partition.day
-        return is_later and bool(all_yield or any(partition.contract_of(f).key_ids != keys for f in version.files))
+        if not partition.day or day < partition.day:
+            return False
+        return bool(is_all_published and not keys) or any(
+            partition.contract_of(f).key_ids != keys for f in version.files
+        )
 
     later = {day for day, version in others.items() if yields(day, version)}
     return {file: day for file, day in published.items() if day not in later}

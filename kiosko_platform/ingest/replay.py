@@ -88,7 +88,7 @@ def _written(
     with partition.workspace.disk.lock(partition.dataset), partition.workspace.disk.scratch() as folder:
         with parquet_writer(folder / kind, schema) as write:
             for frame in rows():
-                write(frame[schema.names()])
+                write(frame)
         return store_rows(extracting, version, kind, folder / kind)
 
 

@@ -20,12 +20,13 @@ from kiosko_platform.ingest.intake.receive import Receipt, receive
 from kiosko_platform.ingest.intake.stored_copies import lost_column, search_under_new_contract
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
+from kiosko_platform.ingest.rereading import as_published, require_same_values
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.readers.chunks import FILE, LINE
-from kiosko_platform.record.contracts import StoredContract, save_contract
+from kiosko_platform.record.contracts import save_contract
 from kiosko_platform.record.days import DayRecord, PartitionVersion, ValidatedFile, is_expected, save_record
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.source import Files
@@ -58,8 +59,8 @@ def ingest(
     with workspace.disk.scratch() as folder:
         try:
             record = _validated(selector, receipt, sensitive, folder)
-        except UnfitError:
-            if not (earlier := _with_earlier_source_options(selector)):
+        except UnfitError as error:
+            if not (earlier := as_published(selector, receipt, error)):
                 raise
             record = _validated(replace(selector, contract=earlier), receipt, sensitive, folder)
     before_commit(record)
@@ -68,13 +69,6 @@ def ingest(
         save_record(workspace, partition.dataset, partition.day, record)
     remove_unneeded_files(partition)
     return record
-
-
-def _with_earlier_source_options(selector: Selector) -> StoredContract | None:
-    """Today's contract with the options that the day was published under, as its files are from before they changed."""
-    file = next(iter(selector.published.values()), None)
-    earlier = selector.contract.with_source_of(selector.partition.contract_of(file)) if file else selector.contract
-    return None if earlier is selector.contract else earlier
 
 
 def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], folder: Path) -> DayRecord:
@@ -97,6 +91,8 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
             break
         unusable |= found
     verdict, kept = result.verdict, None
+    if verdict.published:
+        require_same_values(selector, chosen, output[0])
     replaces_rows = any(_is_replaced(file, chosen) for file in selector.published.values())
     if verdict.published and (refusal := mode.refusal(contract, verdict, replaces_rows)):
         verdict = _with_note(verdict, refusal).model_copy(update={"published": False})
@@ -153,10 +149,9 @@ def _run_gate(
         if selector.state.withdrawn:
             absent += ", besides what was withdrawn"
         notes = [CheckNote("volume", absent, True, absent), CheckNote("freshness", absent, True, absent)]
-    with (
-        parquet_writer(output[0], schema_of(contract)) as accept,
-        parquet_writer(output[1], quarantine_schema(contract)) as hold,
-    ):
+    # A file with no header may be read with its own order of columns, which the stored rows don't have.
+    schemas = schema_of(selector.partition.contract), quarantine_schema(selector.partition.contract)
+    with parquet_writer(output[0], schemas[0]) as accept, parquet_writer(output[1], schemas[1]) as hold:
         return validate(contract, list(chosen.deliveries.values()), replace(context, notes=notes), accept, hold)
 
 
@@ -190,7 +185,9 @@ def _unsearchable_files(selector: Selector, chosen: Selection, result: Validatio
         day_before = selector.others[last].files if last else []
     for file, delivery in chosen.deliveries.items():
         own, outcome = selector.published.get(file), result.files.get(delivery.name)
-        if outcome and (name := lost_column(partition, outcome.header, [own] if own else day_before)):
+        if not outcome or (own and own.sha256 == chosen.inputs[file].sha256):
+            continue
+        if name := lost_column(partition, outcome.header, [own] if own else day_before):
             command = f"kiosko run --day {partition.day} --rejudge" if partition.day else "kiosko run --rejudge"
             found[delivery.name] = file_failure(
                 "validity",

@@ -1,15 +1,18 @@
 """The contracts that deliveries were validated under, kept so that they can be read the same way again."""
 
 from functools import cached_property
+from itertools import count
 from typing import Any
 
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.contract import Column, Contract
 from kiosko_platform.contracts.declared import Declared, digest, header_key
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.record.identity import column_ids
 from kiosko_platform.record.log import state_of
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.stored_model import StoredModel
+
+_READING_OPTIONS = {"encoding", "header", "quoting", "locale", "decimal_mark", "sheet"}
 
 
 class StoredContract(StoredModel):
@@ -41,11 +44,26 @@ class StoredContract(StoredModel):
             return self.names[column_id]
         return self.contract.by_header.get(header_key(column_id))
 
-    def with_source_of(self, other: "StoredContract") -> "StoredContract":
+    @property
+    def reading(self) -> object:
+        """What decides which value a file's text stands for, besides the types, the time zone and the null values."""
+        source = self.contract.source.model_dump(include=_READING_OPTIONS)
+        return source, [(self.column_ids[column.name], column.format, column.unit) for column in self.contract.columns]
+
+    def as_read_by(self, other: "StoredContract") -> "StoredContract":
         """This contract, for files that are written as the other one says."""
-        if other.contract.source == self.contract.source:
+        theirs = {other.column_ids[column.name]: column for column in other.contract.columns}
+        columns = {self.column_ids[column.name]: column for column in self.contract.columns}
+        for each in columns.keys() & theirs.keys():
+            if columns[each].type == theirs[each].type:
+                columns[each] = columns[each].model_copy(update=theirs[each].model_dump(include={"format", "unit"}))
+        if not other.contract.source.header:  # Its fields go by their order, so one that was dropped keeps its place.
+            dropped = (Column(name=f"dropped_field_{n}", type="string", pii=True, optional=True) for n in count())
+            columns = {each: columns.get(each) or next(dropped) for each in theirs} | columns
+        if (other.contract.source, list(columns.values())) == (self.contract.source, list(self.contract.columns)):
             return self
-        return StoredContract(keys=self.keys | {"source": keys_of(other.contract.source)}, column_ids=self.column_ids)
+        keys = {"source": keys_of(other.contract.source), "schema": list(map(keys_of, columns.values()))}
+        return StoredContract(keys=self.keys | keys, column_ids={column.name: each for each, column in columns.items()})
 
 
 def keys_of(declared: Declared) -> dict[str, Any]:
@@ -70,6 +88,12 @@ def load_stored_contract(workspace: Workspace, dataset: str, name: str) -> Store
     if stored := workspace.load(StoredContract, "records", *path):
         return stored
     raise KioskoError(f"{workspace.label(workspace.path('records', *path))} is gone. Restore it from a backup.")
+
+
+def stored_contracts(workspace: Workspace, dataset: str) -> list[Contract]:
+    """All that the dataset has had."""
+    folder = workspace.path("records", *_path(workspace, dataset, "")).parent
+    return [load_stored_contract(workspace, dataset, path.stem).contract for path in folder.glob("*.json")]
 
 
 def _path(workspace: Workspace, dataset: str, name: str) -> tuple[str, ...]:

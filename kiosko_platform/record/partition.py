@@ -66,11 +66,11 @@ class Partition:
         return load_stored_contract(self.workspace, self.dataset, file.contract)
 
     def contract_for(self, sha256: str) -> StoredContract:
-        """Today's contract, with the encoding and the other source options that this content was validated under."""
+        """Today's contract, but reading this content the way that it was validated."""
         record = self.record
         for version in filter(None, (record.published, record.latest) if record else ()):
             for file in (file for file in (*version.files, *version.kept) if file.sha256 == sha256):
-                return self.contract_with_ids.with_source_of(self.contract_of(file))
+                return self.contract_with_ids.as_read_by(self.contract_of(file))
         return self.contract_with_ids
 
     def copy_path(self, delivery: Received) -> Path:

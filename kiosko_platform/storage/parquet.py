@@ -39,8 +39,9 @@ def rows_in_a_group(columns: int) -> int:
 
 @contextmanager
 def parquet_writer(path: Path, schema: pl.Schema, statistics: bool = True) -> Iterator[Write]:
-    """Write frames to one Parquet file as they come. `statistics` let readers skip row groups, and cost a tenth."""
+    """Write the schema's columns of each frame. `statistics` let readers skip row groups, and cost a tenth."""
     frames: Queue[pl.DataFrame | None] = Queue(2)
+    names = schema.names()
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         while (frame := frames.get()) is not None:
@@ -57,7 +58,7 @@ def parquet_writer(path: Path, schema: pl.Schema, statistics: bool = True) -> It
         group = rows_in_a_group(len(schema))
         sink = thread.submit(rows.sink_parquet, file, compression="lz4", row_group_size=group, statistics=statistics)
         try:
-            yield lambda frame: put(frame) if frame.height else None
+            yield lambda frame: put(frame[names]) if frame.height else None
         finally:
             put(None)
             sink.result()

@@ -429,3 +429,19 @@ def test_a_correction_goes_with_its_record_though_it_lacks_the_column_that_finds
     assert shop.table("people").filter(id="Z9").row(0) == ("Z9", ZOE, 45)
     forget(shop)
     assert shop.files_holding("Z9") == []
+
+
+def test_the_only_record_with_an_optional_key_can_be_erased_by_it(shop):
+    people(shop, f'{{"id": "A1", "age": 1}}\n{json_lines(ROWS[1:2])}', "people.jsonl", OPTIONAL_EMAIL)
+    forget(shop)
+    assert ids(shop) == ["A1"]
+
+
+def test_a_dump_whose_one_file_never_had_the_erased_column_goes_on(shop):
+    people(shop, file="{date}_*.csv", schema=OPTIONAL_EMAIL, write_mode="replace", primary_key=["id"])
+    for day in ("2026-03-02", "2026-03-03"):
+        shop.deliver(f"{day}_web.csv", text())
+        shop.deliver(f"{day}_till.csv", "id,age\nT1,20\n")
+        assert shop.settle().verdict.passed
+        forget(shop)
+    assert ids(shop) == ["A1", "B2", "T1"]

@@ -15,8 +15,12 @@ _DUE_AFTER = timedelta(hours=2)
 
 def hour_of_file(partition: Partition, name: str) -> int:
     """0 if the pattern has no hour. A zip's member goes by the zip's name, unless the pattern names the members."""
-    pattern = partition.contract.source.files or ""
-    return hour_of(pattern, name) or hour_of(pattern, split_name(name)[0]) or 0
+    return _named_hour(partition, name) or 0
+
+
+def _named_hour(partition: Partition, name: str) -> int | None:
+    hours = (hour_of(partition.contract.source.files or "", each) for each in (name, split_name(name)[0]))
+    return next((hour for hour in hours if hour is not None), None)
 
 
 def due_hours(partition: Partition) -> list[int]:
@@ -32,10 +36,13 @@ def due_hours(partition: Partition) -> list[int]:
 def missing_hours(partition: Partition, names: Iterable[str]) -> list[CheckNote]:
     """Without `source.start`, nothing is due before the dataset's first file."""
     source, day = partition.contract.source, partition.day
-    if not source.hourly or not day or not (came := {hour_of_file(partition, name) for name in names}):
+    if not source.hourly or not day:
+        return []
+    came = {_named_hour(partition, name) for name in names}
+    if not came or None in came:  # A file with no hour is from before the dataset was hourly.
         return []
     is_first_day = not source.start and not any(other and other < day for other in partition.log.state().partitions)
-    first = min(came) if is_first_day else 0
+    first = min(hour or 0 for hour in came) if is_first_day else 0
     if missing := [f"{hour:02}" for hour in due_hours(partition) if hour >= first and hour not in came]:
         return [CheckNote("volume", f"no file for the hour {', '.join(missing)}", True, "an hour has no file")]
     return []

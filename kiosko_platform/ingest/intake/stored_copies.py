@@ -44,10 +44,10 @@ def search_under_new_contract(partition: Partition) -> None:
 
 
 def lost_column(partition: Partition, header: Sequence[str], earlier: Iterable[ValidatedFile]) -> str | None:
-    """A column that someone was erased by, which this header lacks though the files that it follows had it."""
+    """A column that someone was erased by, which this header lacks though each file that it follows had it."""
     contract = partition.contract_with_ids
     if not (erased_by := {contract.name_of(erasure.column) for erasure in partition.log.state().erasures} - {None}):
         return None
-    had = {name for file in earlier for name in match_header(file.header, contract.contract).names}
-    lost = (erased_by & had) - set(match_header(header, contract.contract).names)
-    return min(map(str, lost), default=None)
+    headers = [set(match_header(file.header, contract.contract).names) for file in earlier]
+    lost = erased_by.intersection(*headers) - set(match_header(header, contract.contract).names)
+    return min(map(str, lost), default=None) if headers else None

@@ -45,9 +45,9 @@ class MergeFiles:
             self._history = files.enter_context(parquet_writer(outputs.history, build.history_schema))
 
     def write(self, resolved: Resolved) -> None:
-        self._table(resolved.current.select(self._build.table_schema.names()))
+        self._table(resolved.current)
         if self._history:
-            self._history(resolved.history.select(self._build.history_schema.names()))
+            self._history(resolved.history)
         deletes = resolved.deletes(superseded_too=self._contract.history)
         self._carry(_DELETE, deletes.select(*self._contract.primary_key, SEQUENCE))
 

@@ -1,0 +1,63 @@
+"""A stored file keeps its published values when the contract comes to read files another way.
+
+A sender changes its decimal mark or the order of its fields from one day on, and the earlier files are as they were.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from kiosko_platform.errors import UnfitError
+from kiosko_platform.gate.rules.row_rules import is_required
+from kiosko_platform.ingest.intake.receive import Receipt
+from kiosko_platform.ingest.replay import published_rows, retyped_columns
+from kiosko_platform.ingest.selection import Selection, Selector
+from kiosko_platform.readers.header import match_header
+from kiosko_platform.record.contracts import StoredContract
+from kiosko_platform.record.days import ValidatedFile
+from kiosko_platform.storage.parquet import scan
+
+
+class ChangedValuesError(UnfitError):
+    """Today's contract can read a published file, but gives other values."""
+
+
+def require_same_values(selector: Selector, chosen: Selection, accepted: Path) -> None:
+    """Raise unless the gate's accepted rows still have those that were published from the files that are unchanged."""
+    for file in selector.published.values():
+        delivery = chosen.deliveries.get(file.file)
+        if not selector.version or not delivery or delivery.changed or delivery.unpublished_lines is None:
+            continue
+        if names := list(_columns_at_risk(selector.partition.contract_of(file), selector.contract, file)):
+            row = pl.struct(names).hash()
+            now = scan(accepted).select(row).collect().to_series().implode()
+            before = published_rows(selector.partition, selector.version, [file])
+            if not all(rows.select(row.is_in(now).all()).item() for rows in before):
+                raise ChangedValuesError(
+                    f"The contract now reads other values from {file.name} than were published, so nothing changed. "
+                    "Have the day's files sent again in one form, or read them all the new way: kiosko run --rejudge"
+                )
+
+
+def _columns_at_risk(then: StoredContract, now: StoredContract, file: ValidatedFile) -> Iterator[str]:
+    """A new time zone or word for missing is meant for old files too, unless that word is a required value."""
+    is_read_otherwise = now.reading != now.as_read_by(then).reading
+    if is_read_otherwise or now.contract.source.null_values != then.contract.source.null_values:
+        read = set(match_header(file.header, then.contract).names) - retyped_columns(then, now).keys()
+        for name in (now.names[each] for old, each in then.column_ids.items() if old in read and each in now.names):
+            if is_read_otherwise or is_required(now.contract.by_name[name], now.contract):
+                yield name
+
+
+def as_published(selector: Selector, receipt: Receipt, error: UnfitError) -> StoredContract | None:
+    """Today's contract with the reading that the day was published under, unless a new file may be misread by that."""
+    if not (file := next(iter(selector.published.values()), None)):
+        return None
+    published = {(each.file, each.sha256) for each in selector.published.values()}
+    has_new = any((each.file, each.sha256) not in published for each in receipt.present.values())
+    earlier = selector.contract.as_read_by(selector.partition.contract_of(file))
+    is_reordered = list(earlier.column_ids) != list(selector.contract.column_ids)
+    if earlier == selector.contract or (has_new and (is_reordered or isinstance(error, ChangedValuesError))):
+        return None
+    return earlier
