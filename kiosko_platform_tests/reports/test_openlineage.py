@@ -221,3 +221,13 @@ def test_the_console_transport_prints_the_events(till, collector, capsys):
     till.sell(D1, "a")
     till.settle()
     assert '"shop.raw_sales"' in capsys.readouterr().err
+
+
+def test_the_repository_is_named_without_its_login(till, collector):
+    for words in (["init", "-q"], ["remote", "add", "origin", "https://ci:s3cr3t@git.example.org/shop.git"]):
+        subprocess.run(["git", *words], cwd=till.root, check=True)
+    os.environ["OPENLINEAGE__FACETS__SOURCE_CODE_LOCATION__DISABLED"] = "false"
+    till.sell(D1, "a")
+    till.settle()
+    sent = json.dumps(collector.events)
+    assert "https://git.example.org/shop.git" in sent and "s3cr3t" not in sent

@@ -18,7 +18,7 @@ from kiosko_platform.storage.workspace import Workspace
 # After a failure, events are skipped for this many times as long as it took. A collector that hangs then slows a long
 # run by a twentieth, and one that only refused an event gets the next.
 _PAUSE_FACTOR = 20
-_paused_until = 0.0
+_paused_until, _failures = 0.0, 0
 
 
 def _is_configured() -> bool:
@@ -62,23 +62,32 @@ def _send(
 ) -> None:
     global _paused_until
     if time.monotonic() < _paused_until:
-        return None
+        return
     try:
         require_extra("openlineage")
         from kiosko_platform.reports.openlineage.client import client
         from kiosko_platform.reports.openlineage.events import run_event
 
-        event, collector = run_event(workspace, asset, day, run_id, state, error), client(workspace.project.root, _warn)
+        event = run_event(workspace, asset, day, run_id, state, error)
+        collector = client(workspace.project.root, _failed)
     except Exception as failure:
-        return _warn(safe_message(failure))
-    started = time.monotonic()
+        _warn(safe_message(failure))
+        return
+    started, failures = time.monotonic(), _failures
     try:
         collector.emit(event)
     except Exception as failure:
-        _paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - started)
         # The error's text may hold the collector's URL, with a password in it.
         status = getattr(getattr(failure, "response", None), "status_code", None)
-        _warn(f"The collector answered {status}." if status else f"Sending failed with {type(failure).__name__}.")
+        _failed(f"The collector answered {status}." if status else f"Sending failed with {type(failure).__name__}.")
+    if _failures > failures:  # A composite transport only logs that one of its parts failed.
+        _paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - started)
+
+
+def _failed(cause: str) -> None:
+    global _failures
+    _failures += 1
+    _warn(cause)
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import atexit
 import logging
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from openlineage.client import OpenLineageClient
+from openlineage.client import OpenLineageClient, git
 from openlineage.client.transport import Transport
 from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.console import ConsoleTransport
@@ -49,8 +50,17 @@ def client(project: Path, warn: Callable[[str], None]) -> OpenLineageClient:
     console.setLevel(logging.INFO)
     library.addHandler(_Withholding(warn))
     _retry_once(made.transport)
+    _hide_git_login(made, project)
     atexit.register(made.close, _FLUSH_SECONDS)  # Kafka and async_http send in the background.
     return made
+
+
+def _hide_git_login(made: OpenLineageClient, project: Path) -> None:
+    """The client would send the repository's URL as it is, and a clone in CI often has a token in that."""
+    facet = made.config.facets.source_code_location
+    if not facet.disabled and (folder := git._find_git_dir(str(project))):
+        url = git.get_git_repo_url(facet.repo_url, folder)
+        facet.repo_url = url and re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
 
 def _retry_once(transport: Transport) -> None:
