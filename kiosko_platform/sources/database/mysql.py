@@ -52,7 +52,7 @@ _CONTRACT_TYPES: dict[str, ColumnType] = {
 _SAFE_ERRORS = {1040, 1044, 1045, 1046, 1049, 1053, 1054, 1060, 1064, 1130, 1142, 1143, 1146, 1205, *range(2000, 2100)}
 _SAFE_ERRORS |= {1969, 3024}  # A statement took longer than the server allows.
 _SAFE_ERRORS |= {1226, 1698, 1820, 1862, 3118, 4151}  # The account is limited, expired or locked.
-_SAFE_ERRORS |= {1052, 1111, 1242, 1267, 1305, 1356, 1370, 1449}  # A query or a view has a mistake.
+_SAFE_ERRORS |= {1051, 1052, 1066, 1111, 1222, 1242, 1267, 1305, 1356, 1370, 1449, 1582, 1630}  # Mistakes in a query.
 
 
 @contextmanager

@@ -173,7 +173,8 @@ class PostgresReader(DatabaseReader):
             left join pg_class on pg_class.oid = confrelid
             left join pg_namespace on pg_namespace.oid = relnamespace
             left join pg_attribute other on other.attrelid = confrelid and other.attnum = confkey[position]
-            where conrelid = %s::regclass and not coalesce(relispartition, false) order by conname, position"""
+            where conrelid = %s::regclass and (conparentid = 0 or not coalesce(relispartition, false))
+            order by conname, position"""
         for constraint, role, name, other_table, other in self.rows(constraints, self.relation):
             if role == "p":
                 table.primary_key.append(name)

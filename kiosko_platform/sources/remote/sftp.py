@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import socket
 import stat
 import threading
 from collections.abc import Iterator
@@ -48,6 +49,7 @@ def open_sftp(config: RemoteConfig) -> Iterator["SftpFolder"]:
                 port,
                 unquote(url.username or ""),
                 **login,
+                sock=_connect(host, port, seconds),
                 allow_agent=False,
                 look_for_keys=False,
                 transport_factory=cast(Any, _Unattended),
@@ -60,6 +62,16 @@ def open_sftp(config: RemoteConfig) -> Iterator["SftpFolder"]:
         # As in curl's URLs, /~/ starts at the account's home folder.
         path = unquote(url.path) or "/~"
         yield SftpFolder(session, config, f".{path[2:]}" if path.split("/")[1] == "~" else path)
+
+
+def _connect(host: str, port: int, seconds: int) -> socket.socket:
+    """paramiko would give up at the first of the host's addresses that is silent."""
+    try:
+        return socket.create_connection((host, port), seconds)
+    except TimeoutError:
+        raise SourceError(
+            f"It took no connection within {seconds} s. Check the host, the port and firewalls."
+        ) from None
 
 
 def _start_sftp(transport: Any, seconds: int) -> paramiko.SFTPClient:
