@@ -77,9 +77,11 @@ def _delete_expired(dataset: Partition, source: Source, expiries: Sequence[Expir
 def _delete_former_files(dataset: Partition, expiries: Sequence[Expired]) -> None:
     """The expired days' delivered files that no pattern fits any more, if they are still as they came."""
     workspace, records = dataset.workspace, filter(None, (dataset.on(entry.day).record for entry in expiries))
-    seen = {name: version.partition(" ")[0] for record in records for name, version in record.seen.items()}
-    for name in seen.keys() & scan_landing(workspace).strays.keys() if seen else ():
-        if workspace.disk.checksum(path := workspace.target("landing", name)) == seen[name]:
+    known: set[tuple[str, str | None]] = set()
+    for record in records:
+        known |= {*record.latest.checksums.items(), *((name, each[:64]) for name, each in record.seen.items())}
+    for name in {name for name, _ in known} & scan_landing(workspace).strays.keys() if known else ():
+        if (name, workspace.disk.checksum(path := workspace.target("landing", name))) in known:
             manifest_path(path).unlink(missing_ok=True)
             path.unlink()
 

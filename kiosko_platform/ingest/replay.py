@@ -131,7 +131,7 @@ def _typed_rows(
 def _reading(partition: Partition, version: PartitionVersion, file: ValidatedFile, wanted: pl.Expr) -> StoredContract:
     """The contract to read the file by: the one that it was validated under, with today's types.
 
-    A new type may come with new source options, such as a decimal mark. They apply if the file fits them.
+    Text may get its type together with new source options, such as a decimal mark. They apply if the file fits them.
     """
     then, now = partition.contract_of(file), partition.contract_with_ids
     retyped = retyped_columns(then, now)
@@ -151,7 +151,7 @@ def _reading(partition: Partition, version: PartitionVersion, file: ValidatedFil
         )
         for source in (now.contract.source, then.contract.source)
     ]
-    if candidates[0] != candidates[1]:
+    if candidates[0] != candidates[1] and any(then.contract.by_name[name].is_text for name in retyped):
         try:
             chunks = _typed_chunks(partition, file, candidates[0], wanted)
             if version.drops_unfit_rows or not any(unfit.any() for _, unfit in chunks):

@@ -11,7 +11,7 @@ import polars as pl
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.gate.rules.row_rules import is_required
 from kiosko_platform.ingest.intake.receive import Receipt
-from kiosko_platform.ingest.replay import published_rows, retyped_columns
+from kiosko_platform.ingest.replay import published_rows
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.contracts import StoredContract
@@ -44,7 +44,7 @@ def _columns_at_risk(then: StoredContract, now: StoredContract, file: ValidatedF
     """A new time zone or word for missing is meant for old files too, unless that word is a required value."""
     is_read_otherwise = now.reading != now.as_read_by(then).reading
     if is_read_otherwise or now.contract.source.null_values != then.contract.source.null_values:
-        read = set(match_header(file.header, then.contract).names) - retyped_columns(then, now).keys()
+        read = set(match_header(file.header, then.contract).names)
         for name in (now.names[each] for old, each in then.column_ids.items() if old in read and each in now.names):
             if is_read_otherwise or is_required(now.contract.by_name[name], now.contract):
                 yield name
@@ -57,7 +57,7 @@ def as_published(selector: Selector, receipt: Receipt, error: UnfitError) -> Sto
     published = {(each.file, each.sha256) for each in selector.published.values()}
     has_new = any((each.file, each.sha256) not in published for each in receipt.present.values())
     earlier = selector.contract.as_read_by(selector.partition.contract_of(file))
-    is_reordered = list(earlier.column_ids) != list(selector.contract.column_ids)
-    if earlier == selector.contract or (has_new and (is_reordered or isinstance(error, ChangedValuesError))):
+    is_ambiguous = earlier.notation != selector.contract.notation or isinstance(error, ChangedValuesError)
+    if earlier == selector.contract or (has_new and is_ambiguous):
         return None
     return earlier

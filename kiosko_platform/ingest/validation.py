@@ -17,7 +17,7 @@ from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, sto
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.ingest.intake.receive import Receipt, receive
-from kiosko_platform.ingest.intake.stored_copies import lost_column, search_under_new_contract
+from kiosko_platform.ingest.intake.stored_copies import blank_revealed_people, lost_column
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.rereading import as_published, require_same_values
@@ -47,7 +47,6 @@ def ingest(
     """
     workspace, before = partition.workspace, partition.record
     receipt = receive(partition, files, as_of)
-    search_under_new_contract(partition)
     has_input = receipt.present or receipt.unreadable or (before and partition.has_rows(before.published))
     if not has_input and not is_expected(workspace, partition.dataset, partition.day):
         before_commit(None)
@@ -55,20 +54,29 @@ def ingest(
             workspace.audit("withdraw", str(partition), workspace.project.tables[partition.dataset].path)
             partition.delete()
         return None
-    selector = Selector(partition, partition.contract_with_ids, before, other_days(partition), rejudge, as_of)
-    with workspace.disk.scratch() as folder:
-        try:
-            record = _validated(selector, receipt, sensitive, folder)
-        except UnfitError as error:
-            if not (earlier := as_published(selector, receipt, error)):
-                raise
-            record = _validated(replace(selector, contract=earlier), receipt, sensitive, folder)
+    record = _validated_as_it_fits(partition, receipt, sensitive, as_of, rejudge)
+    if blank_revealed_people(partition, record.latest):
+        record = _validated_as_it_fits(partition, receipt, sensitive, as_of, rejudge)
     before_commit(record)
     if not before or before.model_copy(update={"run_id": workspace.run_id}) != record:
         _audit(partition, record, rejudge)
         save_record(workspace, partition.dataset, partition.day, record)
     remove_unneeded_files(partition)
     return record
+
+
+def _validated_as_it_fits(
+    partition: Partition, receipt: Receipt, sensitive: frozenset[str], as_of: datetime | None, rejudge: bool
+) -> DayRecord:
+    """By today's contract or, if the published files don't fit that, read as they were published."""
+    selector = Selector(partition, partition.contract_with_ids, partition.record, other_days(partition), rejudge, as_of)
+    with partition.workspace.disk.scratch() as folder:
+        try:
+            return _validated(selector, receipt, sensitive, folder)
+        except UnfitError as error:
+            if not (earlier := as_published(selector, receipt, error)):
+                raise
+            return _validated(replace(selector, contract=earlier), receipt, sensitive, folder)
 
 
 def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], folder: Path) -> DayRecord:

@@ -12,8 +12,6 @@ from kiosko_platform.record.log import state_of
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.stored_model import StoredModel
 
-_READING_OPTIONS = {"encoding", "header", "quoting", "locale", "decimal_mark", "sheet"}
-
 
 class StoredContract(StoredModel):
     keys: dict[str, Any]
@@ -45,13 +43,18 @@ class StoredContract(StoredModel):
         return self.contract.by_header.get(header_key(column_id))
 
     @property
+    def notation(self) -> object:
+        """The options under which one and the same text is read without fault as different values."""
+        columns = [(self.column_ids[column.name], column.format, column.unit) for column in self.contract.columns]
+        return self.contract.source.locale, self.contract.source.decimal_mark, columns
+
+    @property
     def reading(self) -> object:
-        """What decides which value a file's text stands for, besides the types, the time zone and the null values."""
-        source = self.contract.source.model_dump(include=_READING_OPTIONS)
-        return source, [(self.column_ids[column.name], column.format, column.unit) for column in self.contract.columns]
+        """All that decides which values a file has, besides the types, the time zone and the null values."""
+        return self.notation, self.contract.source.model_dump(include={"encoding", "header", "quoting", "sheet"})
 
     def as_read_by(self, other: "StoredContract") -> "StoredContract":
-        """This contract, for files that are written as the other one says."""
+        """This contract, for files that are written as the other one says. The time zone stays its own."""
         theirs = {other.column_ids[column.name]: column for column in other.contract.columns}
         columns = {self.column_ids[column.name]: column for column in self.contract.columns}
         for each in columns.keys() & theirs.keys():
@@ -60,9 +63,10 @@ class StoredContract(StoredModel):
         if not other.contract.source.header:  # Its fields go by their order, so one that was dropped keeps its place.
             dropped = (Column(name=f"dropped_field_{n}", type="string", pii=True, optional=True) for n in count())
             columns = {each: columns.get(each) or next(dropped) for each in theirs} | columns
-        if (other.contract.source, list(columns.values())) == (self.contract.source, list(self.contract.columns)):
+        source = other.contract.source.model_copy(update={"timezone": self.contract.source.timezone})
+        if (source, list(columns.values())) == (self.contract.source, list(self.contract.columns)):
             return self
-        keys = {"source": keys_of(other.contract.source), "schema": list(map(keys_of, columns.values()))}
+        keys = {"source": keys_of(source), "schema": list(map(keys_of, columns.values()))}
         return StoredContract(keys=self.keys | keys, column_ids={column.name: each for each, column in columns.items()})
 
 

@@ -70,7 +70,8 @@ class Partition:
         record = self.record
         for version in filter(None, (record.published, record.latest) if record else ()):
             for file in (file for file in (*version.files, *version.kept) if file.sha256 == sha256):
-                return self.contract_with_ids.as_read_by(self.contract_of(file))
+                if file.accepted or self.contract.source.header:  # Or the order of its fields was wrong.
+                    return self.contract_with_ids.as_read_by(self.contract_of(file))
         return self.contract_with_ids
 
     def copy_path(self, delivery: Received) -> Path:

@@ -132,3 +132,42 @@ def test_a_rejudge_of_a_day_that_was_unreadable_does_not_repeat_a_later_days_rec
     shop.contract("t", [at, amount | {"aliases": ["amt"]}], FILES, event_time="at")
     shop.settle(DAY1, rejudge=True)
     assert rows(shop, "t", "amount") == "5 9"
+
+
+def test_a_file_sent_again_is_not_read_in_the_format_of_an_older_one(shop):
+    def declare(layout):
+        shop.contract("t", [KEY, {"name": "v", "type": "date", "format": layout}], "t/*.csv")
+
+    declare("%d/%m/%Y")
+    deliver(shop, "t/north.csv", "id,v", "1,25/08/2026")
+    deliver(shop, "t/south.csv", "id,v", "2,03/08/2026")
+    shop.settle()
+    declare("%m/%d/%Y")
+    deliver(shop, "t/south.csv", "id,v", "2,08/03/2026")
+    with pytest.raises(KioskoError, match="--rejudge"):
+        shop.settle()
+    deliver(shop, "t/north.csv", "id,v", "1,08/25/2026")
+    assert (shop.settle().verdict.passed, rows(shop, "t")) == (True, "1,2026-08-25 2,2026-08-03")
+
+
+def test_a_day_that_keeps_its_decimal_mark_follows_a_new_type_and_time_zone(shop):
+    def declare(kind, **source):
+        shop.contract("t", [{"name": "price", **kind}, {"name": "at", "type": "timestamp"}], FILES, source)
+        shop.settle()
+
+    deliver(shop, f"t/{DAY1}.csv", "price;at", f"1.250;{DAY1} 10:00")
+    declare({"type": "float"}, decimal_mark=".")
+    declare({"type": "decimal", "scale": 3}, decimal_mark=",")
+    declare({"type": "decimal", "scale": 3}, decimal_mark=",", timezone="America/Bogota")
+    assert rows(shop, "t") == f"1.250,{DAY1} 15:00:00+00:00"
+
+
+@pytest.mark.parametrize("other", [CITY, {"name": "n", "type": "integer"}], ids=["published", "all held"])
+def test_putting_the_fields_in_order_does_not_publish_an_erased_person(shop, other):
+    shop.contract("t", [KEY, other, EMAIL], FILES, HEADERLESS)
+    deliver(shop, f"t/{DAY1}.csv", "1,ana@example.org,5", "2,bo@example.org,6")
+    shop.settle()
+    shop.kiosko("forget", "t", "email=ana@example.org", "--reason", "asked", "--apply", status=None)
+    shop.contract("t", [KEY, EMAIL, other], FILES, HEADERLESS)
+    shop.settle(rejudge=other is CITY)
+    assert (rows(shop, "t"), shop.files_holding("ana@")) == ("2,bo@example.org,6", [f"landing/t/{DAY1}.csv"])

@@ -1,16 +1,14 @@
 """Keep erased people out of the stored copies, however the contract and the files' columns change."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
-from kiosko_platform.errors import UnreadableError
 from kiosko_platform.ingest.correcting import corrections_by_line
 from kiosko_platform.ingest.intake.erasure_matcher import matcher_for
 from kiosko_platform.ingest.intake.receive import store_copy
 from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.corrections import Correction, corrections, save_corrections
-from kiosko_platform.record.days import ValidatedFile
+from kiosko_platform.record.days import PartitionVersion, ValidatedFile
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.source import Fetched
@@ -31,16 +29,20 @@ def redact_copy(
     store_copy(partition, delivery, Fetched(path, delivery.sha256), matcher, lines)
 
 
-def search_under_new_contract(partition: Partition) -> None:
-    """An edit, such as a new alias, can reveal an erased person in a stored file. They go before it is validated."""
-    if not (record := partition.record) or not partition.log.state().erasures:
-        return
-    published = record.published.files if record.published else []
-    for file in partition.live([*published, *(each for each in record.latest.files if each not in published)]):
-        delivery = partition.state.deliveries[file.file, file.sha256]
-        if partition.contract_of(file) != partition.contract_with_ids and partition.has_copy(delivery):
-            with suppress(UnreadableError):  # The gate can't read it either.
-                redact_copy(partition, delivery, partition.contract_for(file.sha256))
+def blank_revealed_people(partition: Partition, validated: PartitionVersion) -> bool:
+    """An edit, such as a new alias, can reveal an erased person in a stored file. Returns whether it has.
+
+    It goes by how the gate has just read each file, as another reading could take someone else for them.
+    """
+    if not partition.log.state().erasures:
+        return False
+    record, erased = partition.record, dict(partition.state.erased_lines)
+    versions = filter(None, (record.published, record.latest) if record else ())
+    searched = {file.sha256: partition.contract_of(file) for version in versions for file in version.files}
+    for file in validated.files:
+        if (contract := partition.contract_of(file)) != searched.get(file.sha256, partition.contract_with_ids):
+            redact_copy(partition, partition.state.deliveries[file.file, file.sha256], contract)
+    return partition.state.erased_lines != erased
 
 
 def lost_column(partition: Partition, header: Sequence[str], earlier: Iterable[ValidatedFile]) -> str | None:
