@@ -52,8 +52,8 @@ def _route_rows(
         if not delivery.changed and (taken_back := int(own.sum())):
             reasons = repeats.filter(barred & settled).drop_nulls()
             raise UnfitError(
-                f"{delivery.name}: the contract's types or keys no longer fit {plural(taken_back, 'published row')}"
-                f"{f' ({reasons[0]})' if len(reasons) else ''}. "
+                f"{delivery.name}: the contract's types, keys or time zone no longer fit "
+                f"{plural(taken_back, 'published row')}{f' ({reasons[0]})' if len(reasons) else ''}. "
                 "Nothing changed. Undo that edit, or move such rows to quarantine with: kiosko run --rejudge"
             )
     if rules.contract.on_violation == "alert":

@@ -17,7 +17,7 @@ from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, sto
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.ingest.intake.receive import Receipt, receive
-from kiosko_platform.ingest.intake.stored_copies import blank_revealed_people, lost_column
+from kiosko_platform.ingest.intake.stored_copies import lost_column, search_after_edit, search_as_reread
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.rereading import as_published, require_same_values
@@ -47,6 +47,7 @@ def ingest(
     """
     workspace, before = partition.workspace, partition.record
     receipt = receive(partition, files, as_of)
+    search_after_edit(partition)
     has_input = receipt.present or receipt.unreadable or (before and partition.has_rows(before.published))
     if not has_input and not is_expected(workspace, partition.dataset, partition.day):
         before_commit(None)
@@ -55,7 +56,7 @@ def ingest(
             partition.delete()
         return None
     record = _validated_as_it_fits(partition, receipt, sensitive, as_of, rejudge)
-    if blank_revealed_people(partition, record.latest):
+    if search_as_reread(partition, record.latest):
         record = _validated_as_it_fits(partition, receipt, sensitive, as_of, rejudge)
     before_commit(record)
     if not before or before.model_copy(update={"run_id": workspace.run_id}) != record:

@@ -1,10 +1,10 @@
 """Check a model's new version against its key and its `checks`, before it is published."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
-from kiosko_platform.contracts.checks import PRIMARY_KEY, SqlCheck
+from kiosko_platform.contracts.checks import PRIMARY_KEY, SqlCheck, other_tables
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.contracts.sql.lineage import ColumnRef
@@ -17,7 +17,6 @@ from kiosko_platform.ingest.context import parquet_table, published_tables
 from kiosko_platform.ingest.dependencies import table_versions
 from kiosko_platform.ingest.warnings import report_warnings
 from kiosko_platform.storage.parquet import scan, scan_columns
-from kiosko_platform.storage.tables import current_partitions, readable_partitions
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
 from kiosko_platform.stored_model import StoredModel
 from kiosko_platform.wording import plural
@@ -63,11 +62,12 @@ def has_failed(workspace: Workspace, name: str, day: date | None) -> bool:
 def days_to_check_again(workspace: Workspace, table: Table, sensitive: frozenset[str]) -> dict[date | None, str]:
     """Those whose results may be out of date though their rows aren't, and why."""
     stored, tables, reasons = _load(workspace, table.name), table_versions(workspace, table.check_inputs), {}
+    reading_others = {check.name for check in table.declared.checks if other_tables([check], table.name)}
     for day, results in model_results(workspace, table.name).items():
         then = stored[partition_name(day)]
         if any("value" in each.figures for each in results) and sensitive - {*then.sensitive}:
             reasons[day] = "its checks may quote a column that is now protected"
-        elif any(each.status != "PASS" for each in results) and then.tables != tables:
+        elif then.tables != tables and any(r.status != "PASS" and r.check in reading_others for r in results):
             reasons[day] = "a table that its checks read has changed"
     return reasons
 
@@ -78,16 +78,13 @@ def forget_results(workspace: Workspace, name: str, days: list[date | None]) -> 
         _save(workspace, name, {day: results for day, results in stored.items() if day not in gone})
 
 
-def days_sharing_keys(workspace: Workspace, table: Table, day: date | None, rows: Path) -> list[date | None]:
-    """The other days, of those that today's query built, that have a key of these rows."""
-    key, built = table.declared.primary_key, current_partitions(workspace, table).items()
-    others = {other: each for other, each in built if other != day and each.code_version == table.code_version}
-    if not key or not others:
+def sharing_keys(table: Table, rows: Path, others: Sequence[Path]) -> list[Path]:
+    """Those of the other files that have a key of these rows."""
+    if not (key := table.declared.primary_key) or not others:
         return []
-    paths = list(map(str, readable_partitions(workspace, table, others)))
     own = scan(rows).select(key)
-    shared = scan_columns(paths, own.collect_schema(), _PATH).join(own, on=key, how="semi").select(_PATH).unique()
-    return [day_named(Path(path).stem) for path in shared.collect()[_PATH]]
+    shared = scan_columns(list(map(str, others)), own.collect_schema(), _PATH).join(own, on=key, how="semi")
+    return list(map(Path, shared.select(_PATH).unique().collect()[_PATH]))
 
 
 def check_model(
@@ -96,11 +93,11 @@ def check_model(
     day: date | None,
     new: Path,
     sensitive: frozenset[str],
-    rivals: Collection[date | None],
+    rivals: list[Path],
 ) -> None:
     """Store the results, and raise if one is a failure. The caller holds the table's lock.
 
-    `rivals` are the other days whose keys it may not have.
+    `rivals` are the files of other days whose keys it may not have.
     """
     tables = table_versions(workspace, table.check_inputs)
     results = list(_results(workspace, table, new, sensitive, rivals))
@@ -112,15 +109,14 @@ def check_model(
 
 
 def _results(
-    workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], rivals: Collection[date | None]
+    workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], rivals: list[Path]
 ) -> Iterator[CheckResult]:
     model = table.declared
     assert isinstance(model, Model)
     tables: dict[str, ParquetTable] = published_tables(workspace, table.check_inputs)
     tables[table.name] = parquet_table(table, [new])
     if model.primary_key:
-        others = {day: each for day, each in current_partitions(workspace, table).items() if day in rivals}
-        tables[_OTHER_DAYS] = parquet_table(table, readable_partitions(workspace, table, others))
+        tables[_OTHER_DAYS] = parquet_table(table, rivals)
 
     def may_show(ref: ColumnRef) -> bool:
         return (ref.column if ref.table == table.name else str(ref)) not in sensitive

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
 
@@ -22,20 +23,19 @@ from kiosko_platform.storage.tables import (
     drop,
     is_whole,
     metadata_of,
-    partition_path,
     put,
     readable_partitions,
     stamps,
 )
-from kiosko_platform.storage.workspace import Workspace, partition_name
+from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
 from kiosko_platform.tables.combined import combine, is_combined
 from kiosko_platform.tables.last_good import discard_last_good, keep_last_good
 from kiosko_platform.tables.model_checks import (
     check_model,
-    days_sharing_keys,
     days_to_check_again,
     forget_results,
     has_failed,
+    sharing_keys,
 )
 
 _Inputs = dict[Table, dict[date | None, PartitionMetadata]]
@@ -109,33 +109,41 @@ def build(
             return metadata_of(workspace, table.name, day)
         with workspace.disk.scratch() as folder:
             try:
-                files = {source: readable_partitions(workspace, source, each) for source, each in inputs.items()}
-                run_query(table, files, folder / "new.parquet")
+                _query(workspace, table, inputs, folder / "new.parquet")
                 if table.declared.named_checks:
                     rivals = _rivals(workspace, table, day, folder / "new.parquet")
                     check_model(workspace, table, day, folder / "new.parquet", sensitive, rivals)
             except KioskoError:
-                _keep_unless_overtaken(workspace, table, day)
+                keep_last_good(workspace, table.name, day)
                 raise
             metadata = put(workspace, table, day, folder / "new.parquet", _versions(workspace, table, inputs))
         discard_last_good(workspace, table.name, day)
         return metadata
 
 
-def _rivals(workspace: Workspace, table: Table, day: date | None, rows: Path) -> list[date | None]:
-    """The days that have keys of these rows. One that is out of date yields, as two days may be swapping keys."""
-    sharing = days_sharing_keys(workspace, table, day, rows)
-    return [other for other in sharing if _is_current(workspace, table, other, _inputs(workspace, table, other))]
+def _rivals(workspace: Workspace, table: Table, day: date | None, new: Path) -> list[Path]:
+    """The files of other days that have keys of the new version, and will still have them once they are up to date.
+
+    A day that an earlier query made is left out: it is about to be built again, and is checked against this one then.
+    """
+    built = current_partitions(workspace, table).items() if table.declared.primary_key else ()
+    others = {other: each for other, each in built if other != day and each.code_version == table.code_version}
+
+    def keeps_them(other: date | None) -> bool:
+        inputs = _inputs(workspace, table, other)
+        if inputs is None or _is_current(workspace, table, other, inputs):
+            return inputs is not None
+        with suppress(KioskoError):  # If it can't be built, it stays as it is.
+            _query(workspace, table, inputs, upcoming := new.with_name("upcoming.parquet"))
+            return bool(sharing_keys(table, new, [upcoming]))
+        return True
+
+    sharing = sharing_keys(table, new, readable_partitions(workspace, table, others))
+    return [path for path in sharing if keeps_them(day_named(path.stem))]
 
 
-def _keep_unless_overtaken(workspace: Workspace, table: Table, day: date | None) -> None:
-    """After a failed build the previous version stays, unless another day has taken one of its keys."""
-    keep_last_good(workspace, table.name, day)
-    stamp, path = metadata_of(workspace, table.name, day), partition_path(workspace, table.name, day)
-    is_comparable = stamp and stamp.origins == table.origins and is_whole(workspace, table.name, day, stamp)
-    if is_comparable and days_sharing_keys(workspace, table, day, path):
-        discard_last_good(workspace, table.name, day)
-        drop(workspace, table.name, [day])
+def _query(workspace: Workspace, table: Table, inputs: _Inputs, out: Path) -> None:
+    run_query(table, {source: readable_partitions(workspace, source, each) for source, each in inputs.items()}, out)
 
 
 def drop_partitions(workspace: Workspace, name: str, days: list[date | None]) -> None:

@@ -445,3 +445,13 @@ def test_a_dump_whose_one_file_never_had_the_erased_column_goes_on(shop):
         assert shop.settle().verdict.passed
         forget(shop)
     assert ids(shop) == ["A1", "B2", "T1"]
+
+
+def test_an_alias_reveals_an_erased_person_in_the_last_good_version_of_a_rejected_day(shop):
+    people(shop, RENAMED, schema=OPTIONAL_EMAIL, on_violation="reject")
+    shop.deliver("people.csv", "id,contact,age\nA1,ann@example.org,old\n")
+    assert not shop.settle().verdict.published
+    forget(shop)
+    people(shop, schema=WITH_ALIAS, on_violation="reject")
+    shop.settle()
+    assert (ids(shop), shop.files_holding(ZOE)) == (["A1", "B2"], [])

@@ -92,4 +92,13 @@ def test_no_key_is_served_twice_when_two_days_both_claim_it(events):
     deliver(events, f"events/{DAY2}.csv", "id,kind", "2,2", "4,4")
     with pytest.raises(KioskoError, match="a key that another day has"):
         events.settle()
-    assert rows(events, "kinds", "kind") == "1 2"
+    assert rows(events, "kinds") == "1,1 2,2 4,4"
+
+
+def test_a_wrong_key_that_is_added_to_a_model_costs_no_day(events):
+    events.model("lines", query := "select id, 1 as line from events", daily=True)
+    events.settle()
+    events.model("lines", query, daily=True, primary_key=["line"])
+    with pytest.raises(KioskoError, match="a key that another day has"):
+        events.settle()
+    assert rows(events, "lines") == "1,1 2,1"

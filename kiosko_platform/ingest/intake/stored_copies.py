@@ -1,7 +1,9 @@
 """Keep erased people out of the stored copies, however the contract and the files' columns change."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from kiosko_platform.errors import UnreadableError
 from kiosko_platform.ingest.correcting import corrections_by_line
 from kiosko_platform.ingest.intake.erasure_matcher import matcher_for
 from kiosko_platform.ingest.intake.receive import store_copy
@@ -29,18 +31,26 @@ def redact_copy(
     store_copy(partition, delivery, Fetched(path, delivery.sha256), matcher, lines)
 
 
-def blank_revealed_people(partition: Partition, validated: PartitionVersion) -> bool:
-    """An edit, such as a new alias, can reveal an erased person in a stored file. Returns whether it has.
+def search_after_edit(partition: Partition) -> None:
+    """An edit of the contract, such as a new alias, can reveal an erased person in a stored file."""
+    if not (record := partition.record) or not partition.log.state().erasures:
+        return
+    published = [*record.published.files, *record.published.kept] if record.published else []
+    for file in partition.live([*published, *(each for each in record.latest.files if each not in published)]):
+        delivery = partition.state.deliveries[file.file, file.sha256]
+        if partition.contract_of(file) != partition.contract_with_ids and partition.has_copy(delivery):
+            with suppress(UnreadableError):  # The gate can't read it either.
+                redact_copy(partition, delivery, partition.contract_for(file.sha256))
 
-    It goes by how the gate has just read each file, as another reading could take someone else for them.
+
+def search_as_reread(partition: Partition, validated: PartitionVersion) -> bool:
+    """Search the files that the gate has just read in a new way. Returns whether an erased person was in one.
+
+    Only the gate settles how a file is read, and under another reading someone else could be taken for them.
     """
-    if not partition.log.state().erasures:
-        return False
-    record, erased = partition.record, dict(partition.state.erased_lines)
-    versions = filter(None, (record.published, record.latest) if record else ())
-    searched = {file.sha256: partition.contract_of(file) for version in versions for file in version.files}
-    for file in validated.files:
-        if (contract := partition.contract_of(file)) != searched.get(file.sha256, partition.contract_with_ids):
+    erased = dict(partition.state.erased_lines)
+    for file in validated.files if partition.log.state().erasures else ():
+        if (contract := partition.contract_of(file)) != partition.contract_for(file.sha256):
             redact_copy(partition, partition.state.deliveries[file.file, file.sha256], contract)
     return partition.state.erased_lines != erased
 
