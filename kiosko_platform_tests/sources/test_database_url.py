@@ -38,6 +38,7 @@ def test_urls_as_other_tools_write_them_are_read(text, expected):
         "mysql://ana:hunter2@db..example.org/shop",
         "oracle://ana:hunter2@db/shop",
         "host=db password=hunter2",
+        "mysql://ana:hunter2@db/shop?port=99999",
         "sqlite://hunter2.db",
     ],
 )

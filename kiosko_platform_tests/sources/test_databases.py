@@ -477,3 +477,12 @@ os._exit(0)"""
     subprocess.run([sys.executable, "-c", writer], check=True)
     shop.settle()
     assert "was interrupted" in problems(shop)[0]
+
+
+@only("mariadb")
+def test_a_float_with_declared_places_has_the_cents_that_the_database_shows(shop, database):
+    database("create table sales (id int, amount float(10, 2))")
+    database("insert into sales values (1, 300000.09)")
+    declare(shop, {"database": TABLE}, ID, AMOUNT)
+    shop.settle()
+    assert str(shop.table("sales")["amount"].item()) == "300000.09"

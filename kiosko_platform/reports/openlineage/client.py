@@ -51,8 +51,14 @@ def client(project: Path, warn: Callable[[str], None]) -> OpenLineageClient:
     library.addHandler(_Withholding(warn))
     _retry_once(made.transport)
     _hide_git_login(made, project)
-    atexit.register(made.close, _FLUSH_SECONDS)  # Kafka and async_http send in the background.
+    atexit.register(_flush, made, warn)
     return made
+
+
+def _flush(made: OpenLineageClient, warn: Callable[[str], None]) -> None:
+    """Kafka and async_http send in the background."""
+    if not made.close(_FLUSH_SECONDS):
+        warn(f"The collector did not take them within {_FLUSH_SECONDS} s.")
 
 
 def _hide_git_login(made: OpenLineageClient, project: Path) -> None:

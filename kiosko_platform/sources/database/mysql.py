@@ -36,7 +36,7 @@ _OPTIONS = (*_TLS_FILES, "ssl_disabled", "unix_socket", "charset")
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _FRACTIONS = (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL, FIELD_TYPE.DOUBLE)
 _LONG = (FIELD_TYPE.BLOB, FIELD_TYPE.MEDIUM_BLOB, FIELD_TYPE.LONG_BLOB, FIELD_TYPE.JSON, FIELD_TYPE.GEOMETRY)
-_NO_LIMIT = 2**64 - 1
+_NO_LIMIT, _NO_SCALE = 2**64 - 1, 31
 _CLOCK_CHANGE_SECONDS = 3 * 3600
 _TEXT_OR_BYTES = range(FIELD_TYPE.TINY_BLOB, FIELD_TYPE.GEOMETRY + 1)
 _CONTRACT_TYPES: dict[str, ColumnType] = {
@@ -95,6 +95,8 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
         code, message = error.args[0] if error.args else 0, str(error.args[-1] if error.args else "")
         if code == CR.CR_SERVER_LOST and "timed out" in message:
             raise SourceError(silent_for(seconds, "database")) from None
+        if code == CR.CR_CONN_HOST_ERROR and "unix_socket" in url.options:  # PyMySQL would name the host.
+            raise SourceError(f"No server answers at the socket {url.options['unix_socket']}.") from None
         cause = url.scrubbed(message) if code in _SAFE_ERRORS else f"error {code}"
         advice = " If the server's TLS is too old, add ?ssl_disabled=true to the URL." if "HANDSHAKE" in cause else ""
         raise SourceError(f"MySQL says: {cause}.{advice}") from None
@@ -116,7 +118,11 @@ class MySqlReader(DatabaseReader):
     def types(self) -> dict[str, int]:
         with self.connection.cursor() as cursor:
             cursor.execute(f"select * from {self.relation} limit 0")
-            return {name: kind for name, kind, *_ in cursor.description}
+            # A FLOAT(M,D) comes with its D places, as a decimal does.
+            return {
+                name: FIELD_TYPE.DECIMAL if kind == FIELD_TYPE.FLOAT and scale < _NO_SCALE else kind
+                for name, kind, _, _, _, scale, _ in cursor.description
+            }
 
     def column_names(self) -> list[str]:
         return list(self.types)

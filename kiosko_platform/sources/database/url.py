@@ -23,7 +23,8 @@ class DatabaseUrl:
     def scrubbed(self, message: str) -> str:
         """Return the first line of a driver's message, without the URL's passwords."""
         passwords = [self.password, *(value for key, value in self.options.items() if "password" in key)]
-        for password in filter(None, passwords):
+        # One that is part of a name would be given away by the gap in that name.
+        for password in (each for each in passwords if each not in f"{self.user} {self.database} {self.host}"):
             message = message.replace(password, "***")
         return " ".join(message.strip().partition("\n")[0].split()).rstrip(".")
 
@@ -47,6 +48,8 @@ def parse_url(text: str, variable: str) -> DatabaseUrl:
         port = int(options.pop("port")) if "port" in options else parts.port
     except ValueError:
         raise malformed from None
+    if port is not None and not 0 < port < 1 << 16:
+        raise malformed
     host = options.pop("host", None) or unquote(parts.hostname or ("localhost" if "unix_socket" in options else ""))
     if kind == "postgres":
         host = host or os.environ.get("PGHOST", "")

@@ -6,8 +6,9 @@ import socket
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NoReturn, cast
 from urllib.parse import unquote, urlsplit
 
@@ -162,6 +163,12 @@ def _explaining(config: RemoteConfig, name: str = "") -> Iterator[None]:
         raise SourceError(f"SFTP failed: {cause}.") from None
 
 
+def _ask_quietly(remote: Any, *requests: object) -> None:
+    """paramiko's own thread for this would print a lost connection's traceback. The reader reports the loss."""
+    with suppress(OSError, EOFError, paramiko.SSHException):
+        type(remote)._prefetch_thread(remote, *requests)
+
+
 def _file(name: str, attributes: paramiko.SFTPAttributes) -> RemoteFile:
     size, modified = attributes.st_size or 0, attributes.st_mtime or 0
     return RemoteFile(name, size, datetime.fromtimestamp(modified, UTC), f"{size}@{modified}")
@@ -211,6 +218,7 @@ class SftpFolder:
         with _explaining(self.config, file.name):
             try:
                 with self.session.open(posixpath.join(self.root, file.name)) as remote:
+                    vars(remote)["_prefetch_thread"] = partial(_ask_quietly, remote)
                     # readv asks for all pieces at once, which is many times as fast as read.
                     content = b"".join(remote.readv([(start, size)]))
                     version = _file(file.name, remote.stat()).version
