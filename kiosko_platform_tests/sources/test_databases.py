@@ -486,3 +486,11 @@ def test_a_float_with_declared_places_has_the_cents_that_the_database_shows(shop
     declare(shop, {"database": TABLE}, ID, AMOUNT)
     shop.settle()
     assert str(shop.table("sales")["amount"].item()) == "300000.09"
+
+
+@only("mariadb")
+def test_a_mistake_in_a_query_is_named(shop, database):
+    database("create table sales (id int)")
+    declare(shop, {"database": {"url_env": "SHOP_DB", "query": "select sum(id) as id from sales group by 1"}}, ID)
+    shop.settle()
+    assert "Can't group on" in problems(shop)[0]

@@ -1,6 +1,7 @@
 """The OpenLineage client, configured by its own variables and files."""
 
 import atexit
+import configparser
 import logging
 import re
 from collections.abc import Callable
@@ -65,8 +66,11 @@ def _hide_git_login(made: OpenLineageClient, project: Path) -> None:
     """The client would send the repository's URL as it is, and a clone in CI often has a token in that."""
     facet = made.config.facets.source_code_location
     if not facet.disabled and (folder := git._find_git_dir(str(project))):
-        url = git.get_git_repo_url(facet.repo_url, folder)
-        facet.repo_url = url and re.sub(r"^(https?://)[^/]*@", r"\1", url)
+        try:
+            url = git.get_git_repo_url(facet.repo_url, folder)
+            facet.repo_url = url and re.sub(r"^(https?://)[^/]*@", r"\1", url)
+        except (configparser.Error, OSError, ValueError):  # It can't read all that git can, and has no URL to send.
+            facet.disabled = True
 
 
 def _retry_once(transport: Transport) -> None:

@@ -48,11 +48,12 @@ _CONTRACT_TYPES: dict[str, ColumnType] = {
     "json": "json",
     "longtext": "string",
 }
-# The errors about logins, names and lost connections. Any other may quote a value.
-_SAFE_ERRORS = {1040, 1044, 1045, 1046, 1049, 1053, 1054, 1060, 1064, 1130, 1142, 1143, 1146, 1205, *range(2000, 2100)}
-_SAFE_ERRORS |= {1969, 3024}  # A statement took longer than the server allows.
-_SAFE_ERRORS |= {1226, 1698, 1820, 1862, 3118, 4151}  # The account is limited, expired or locked.
-_SAFE_ERRORS |= {1051, 1052, 1066, 1111, 1222, 1242, 1267, 1305, 1356, 1370, 1449, 1582, 1630}  # Mistakes in a query.
+# Errors of these SQLSTATE classes are about connections, logins and mistakes in a query. Any other may quote a value.
+_SAFE_ERROR_CLASSES = ("08", "21", "28", "3D", "42")
+# These are too, but are in no class of their own.
+_SAFE_ERRORS = {1040, 1052, 1111, 1129, 1130, 1205, 1267, 1271, 1356, 1449, 1820, 1862, 1969, 3024, 3118, 4151}
+_SAFE_ERRORS |= set(range(2000, 2100))  # The client's own.
+_VECTOR = 242  # MySQL 9's type, which PyMySQL takes for ASCII text.
 
 
 @contextmanager
@@ -97,7 +98,8 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
             raise SourceError(silent_for(seconds, "database")) from None
         if code == CR.CR_CONN_HOST_ERROR and "unix_socket" in url.options:  # PyMySQL would name the host.
             raise SourceError(f"No server answers at the socket {url.options['unix_socket']}.") from None
-        cause = url.scrubbed(message) if code in _SAFE_ERRORS else f"error {code}"
+        is_safe = code in _SAFE_ERRORS or (getattr(error, "sqlstate", None) or "").startswith(_SAFE_ERROR_CLASSES)
+        cause = url.scrubbed(message) if is_safe else f"error {code}"
         advice = " If the server's TLS is too old, add ?ssl_disabled=true to the URL." if "HANDSHAKE" in cause else ""
         raise SourceError(f"MySQL says: {cause}.{advice}") from None
 
@@ -140,6 +142,7 @@ class MySqlReader(DatabaseReader):
             # In Oracle mode, `concat` skips a NULL.
             FIELD_TYPE.TIMESTAMP: f"if({_seconds(column)} is null, cast({column} as char), concat({in_utc}, '+00:00'))",
             FIELD_TYPE.BIT: f"{column} + 0",
+            _VECTOR: f"vector_to_string({column})",
             FIELD_TYPE.FLOAT: f"{column} + 0e0",  # As it is, it would come with six digits.
         }.get(self.types[name], column)
 

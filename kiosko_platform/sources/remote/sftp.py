@@ -59,7 +59,11 @@ def open_sftp(config: RemoteConfig) -> Iterator["SftpFolder"]:
                 auth_timeout=config.timeout_seconds,
                 disabled_algorithms={"keys": _BEFORE_RSA if isinstance(pinned, paramiko.RSAKey) else []},
             )
-            session = _start_sftp(client.get_transport(), config.timeout_seconds)
+            if not (transport := client.get_transport()) or not transport.is_authenticated():
+                raise SourceError(
+                    "The server wants a second key or step. Ask for a login by one key or password alone."
+                )
+            session = _start_sftp(transport, config.timeout_seconds)
         # As in curl's URLs, /~/ starts at the account's home folder.
         path = unquote(url.path) or "/~"
         yield SftpFolder(session, config, f".{path[2:]}" if path.split("/")[1] == "~" else path)
