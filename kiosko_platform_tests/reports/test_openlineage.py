@@ -174,7 +174,7 @@ def test_column_lineage_marks_masks_and_filters_and_hides_a_models_literals(shop
     assert "-secret" not in json.dumps(collector.events)
 
 
-@pytest.mark.parametrize("trouble", ["closed", 401, 503, "misconfigured", "composite", "no such file"])
+@pytest.mark.parametrize("trouble", ["closed", 302, 401, 503, "misconfigured", "composite", "no such file"])
 def test_a_collector_in_trouble_fails_no_run_and_is_mentioned_once(till, collector, caplog, trouble):
     if trouble == "closed":
         os.environ["OPENLINEAGE_URL"] = f"http://user:s3cr3t@{HOST}:{free_port()}"

@@ -1,5 +1,7 @@
 import socket
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 
@@ -37,3 +39,21 @@ def test_an_empty_variable_counts_as_not_set(empty, monkeypatch):
     with open_server(RemoteConfig(url="s3://bucket/in", region="eu-west-1")) as server:
         address = sign(server.store, "GET", "a.csv", timedelta(minutes=1))
     assert address.startswith("https://s3.eu-west-1.amazonaws.com/bucket/in/a.csv?")
+
+
+def test_a_web_page_is_not_taken_for_an_empty_bucket(monkeypatch):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", str(len(page := b"<html><body>Sign in</body></html>")))
+            self.end_headers()
+            self.wfile.write(page)
+
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    with HTTPServer((HOST, 0), Page) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        config = RemoteConfig(url="s3://bucket", endpoint=f"http://{HOST}:{server.server_port}")
+        with pytest.raises(SourceError, match="did not answer as an S3 service"), open_server(config) as folder:
+            list(folder.list("", 0))
+        server.shutdown()

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from openlineage.client import OpenLineageClient, git
 from openlineage.client.transport import Transport
@@ -14,6 +15,7 @@ from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.console import ConsoleTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
+from requests import HTTPError
 
 from kiosko_platform.errors import KioskoError
 
@@ -50,7 +52,7 @@ def client(project: Path, warn: Callable[[str], None]) -> OpenLineageClient:
     console.handlers = [logging.StreamHandler()]
     console.setLevel(logging.INFO)
     library.addHandler(_Withholding(warn))
-    _retry_once(made.transport)
+    _adjust(made.transport)
     _hide_git_login(made, project)
     atexit.register(_flush, made, warn)
     return made
@@ -73,11 +75,19 @@ def _hide_git_login(made: OpenLineageClient, project: Path) -> None:
             facet.disabled = True
 
 
-def _retry_once(transport: Transport) -> None:
-    """The default would spend nine seconds of a step on a collector that is down, or as long as that asks for."""
+def _adjust(transport: Transport) -> None:
     if isinstance(transport, CompositeTransport):
         for each in transport.transports:
-            _retry_once(each)
-    elif isinstance(transport, HttpTransport) and transport.config.retry == DEFAULT_RETRY_CONFIG:
-        once = {"total": 1, "respect_retry_after_header": False, "raise_on_status": False}
-        transport.config.retry = DEFAULT_RETRY_CONFIG | once
+            _adjust(each)
+    elif isinstance(transport, HttpTransport):
+        # The default would spend nine seconds of a step on a collector that is down, or as long as that asks for.
+        if transport.config.retry == DEFAULT_RETRY_CONFIG:
+            once = {"total": 1, "respect_retry_after_header": False, "raise_on_status": False}
+            transport.config.retry = DEFAULT_RETRY_CONFIG | once
+        transport.session.hooks["response"].append(_refuse_redirect)
+
+
+def _refuse_redirect(response: Any, **_: object) -> None:
+    """After one of these, as to a login page, the event would be dropped and its sending count as a success."""
+    if response.status_code in (301, 302, 303):
+        raise HTTPError(response=response)

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
+from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 from obstore import exceptions
 from obstore.store import S3Store
@@ -85,11 +87,19 @@ class S3Folder:
                 pages: Any = [self.store.list_with_delimiter(folder or None)["objects"]]
             else:
                 pages = self.store.list(folder or None, chunk_size=1000)
-            for page in pages:
-                for entry in page:
-                    if entry["size"] and not entry["e_tag"]:
-                        raise SourceError("The service lists no ETags, so Kiosko can't tell what has changed.")
-                    yield RemoteFile(entry["path"], entry["size"], entry["last_modified"], entry["e_tag"] or "")
+            entry = None
+            for entry in chain.from_iterable(pages):
+                if entry["size"] and not entry["e_tag"]:
+                    raise SourceError("The service lists no ETags, so Kiosko can't tell what has changed.")
+                yield RemoteFile(entry["path"], entry["size"], entry["last_modified"], entry["e_tag"] or "")
+        if entry is None and self._answers_anything():  # The client takes a web page for an empty listing.
+            raise SourceError("It did not answer as an S3 service. Check source.remote.endpoint.")
+
+    def _answers_anything(self) -> bool:
+        """Whether it claims to have an object that can't exist."""
+        with suppress(exceptions.BaseError, OSError):
+            return self.store.get(uuid4().hex) is not None
+        return False
 
     def read(self, file: RemoteFile, start: int, size: int) -> bytes:
         with self._explaining():

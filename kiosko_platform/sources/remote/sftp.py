@@ -144,7 +144,9 @@ def _explaining(config: RemoteConfig, name: str = "") -> Iterator[None]:
             " If its owner confirms the new key, put that in source.remote.host_key."
         ) from None
     except paramiko.BadAuthenticationType as error:
-        raise SourceError(f"The server refused the login. It takes only: {', '.join(error.allowed_types)}.") from None
+        kinds = ", ".join(error.allowed_types)  # paramiko tries a password as keyboard-interactive too.
+        advice = "Check the user and the password." if "keyboard-interactive" in kinds else ""
+        raise SourceError(f"The server refused the login. It takes only: {kinds}. {advice}".strip()) from None
     except paramiko.AuthenticationException as error:
         if "timeout" in str(error):
             raise SourceError(silent_for(config.timeout_seconds, "remote")) from None
