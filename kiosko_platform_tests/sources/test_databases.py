@@ -494,3 +494,14 @@ def test_a_mistake_in_a_query_is_named(shop, database):
     declare(shop, {"database": {"url_env": "SHOP_DB", "query": "select sum(id) as id from sales group by 1"}}, ID)
     shop.settle()
     assert "Can't group on" in problems(shop)[0]
+
+
+@only("sqlite")
+def test_a_view_that_changes_by_itself_is_extracted_again(shop, database):
+    database("create view sales as select abs(random() / 2) as id")
+    declare(shop, {"database": TABLE}, ID)
+    seen = set()
+    for _ in range(4):
+        shop.settle()
+        seen.update(ids(shop))
+    assert len(seen) == 4

@@ -15,6 +15,7 @@ from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.console import ConsoleTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
+from openlineage.client.transport.transform.transform import TransformTransport
 from requests import HTTPError
 
 from kiosko_platform.errors import KioskoError
@@ -79,6 +80,8 @@ def _adjust(transport: Transport) -> None:
     if isinstance(transport, CompositeTransport):
         for each in transport.transports:
             _adjust(each)
+    elif isinstance(transport, TransformTransport):
+        _adjust(transport.transport)
     elif isinstance(transport, HttpTransport):
         # The default would spend nine seconds of a step on a collector that is down, or as long as that asks for.
         if transport.config.retry == DEFAULT_RETRY_CONFIG:

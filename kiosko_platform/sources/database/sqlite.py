@@ -42,11 +42,14 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             # Bytes that aren't UTF-8 pass through, for source.encoding to explain. Python's error would quote them.
             connection.text_factory = lambda text: text.decode(errors="surrogateescape")
             reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
-            reader.state = [signature(file) for file in files if file.exists()]
+            state = [signature(file) for file in files if file.exists()]
             stopped = Event()
             connection.set_progress_handler(stopped.is_set, 100_000)
             with interruptible(stopped.set):
                 _begin(connection, seconds, stopped)
+                # A view or a query may read the clock, and so change though the file doesn't.
+                is_table = "select 1 from sqlite_master where type = 'table' and name = ? collate nocase"
+                reader.state = state if connection.execute(is_table, [config.table]).fetchall() else None
                 yield reader
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorname", None) == "SQLITE_READONLY_ROLLBACK":
