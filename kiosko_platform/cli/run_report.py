@@ -122,8 +122,7 @@ def _read_as_before(workspace: Workspace, result: RunResult) -> Counter[str]:
     days = Counter[str]()
     for partition in (Partition(workspace, *each) for each in result.validated):
         if (record := partition.record) and record.latest.files:
-            now = partition.contract_with_ids
-            days[partition.dataset] += (
-                now.as_read_by(partition.contract_of(record.latest.files[0])).reading != now.reading
-            )
-    return +days
+            read_by = partition.contract_of(record.latest.files[0])
+            if partition.contract_with_ids.reads_otherwise_than(read_by):
+                days[partition.dataset] += 1
+    return days

@@ -25,7 +25,6 @@ class KioskoComponent(dg.Component, dg.Model, dg.Resolvable):
         if self.key_prefix and not re.fullmatch(NAME, self.key_prefix):  # Only now has Dagster filled in a template.
             raise KioskoError(f'"{self.key_prefix}" won\'t do as a key_prefix. Use letters, digits and _.')
         naming = Naming(is_hosted=True, key_prefix=self.key_prefix)
-        folder = (
-            context.path.parent if context.path.is_file() else context.path
-        )  # Declared in Python, it is the module.
+        # For a component that is declared in Python, the path is that of its module.
+        folder = context.path.parent if context.path.is_file() else context.path
         return project_definitions(open_workspace(folder / self.project), naming)

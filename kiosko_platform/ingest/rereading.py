@@ -13,6 +13,7 @@ from kiosko_platform.gate.rules.row_rules import is_required
 from kiosko_platform.ingest.intake.receive import Receipt
 from kiosko_platform.ingest.replay import published_rows
 from kiosko_platform.ingest.selection import Selection, Selector
+from kiosko_platform.readers.chunks import FILE
 from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.days import ValidatedFile
@@ -25,24 +26,29 @@ class ChangedValuesError(UnfitError):
 
 def require_same_values(selector: Selector, chosen: Selection, accepted: Path) -> None:
     """Raise unless the gate's accepted rows still have those that were published from the files that are unchanged."""
+    alike: dict[tuple[str, ...], list[ValidatedFile]] = {}  # A day may have thousands of files, of a few headers.
     for file in selector.published.values():
         delivery = chosen.deliveries.get(file.file)
-        if not selector.version or not delivery or delivery.changed or delivery.unpublished_lines is None:
+        if delivery and not delivery.changed and delivery.unpublished_lines is not None:
+            alike.setdefault((file.contract, *file.header), []).append(file)
+    for files in alike.values():
+        names = list(_columns_at_risk(selector.partition.contract_of(files[0]), selector.contract, files[0]))
+        if not names or not selector.version:
             continue
-        if names := list(_columns_at_risk(selector.partition.contract_of(file), selector.contract, file)):
-            row = pl.struct(names).hash()
-            now = scan(accepted).select(row).collect().to_series().implode()
-            before = published_rows(selector.partition, selector.version, [file])
-            if not all(rows.select(row.is_in(now).all()).item() for rows in before):
+        row = pl.struct(names).hash()
+        now = scan(accepted).select(row).collect().to_series().implode()
+        for rows in published_rows(selector.partition, selector.version, files):
+            if (changed := rows.filter(~row.is_in(now))).height:
                 raise ChangedValuesError(
-                    f"The contract now reads other values from {file.name} than were published, so nothing changed. "
-                    "Have the day's files sent again in one form, or read them all the new way: kiosko run --rejudge"
+                    f"The contract now reads other values from {files[changed[FILE][0]].name} than were published, so "
+                    "nothing changed. Have the day's files sent again in one form, or read them all the new way: "
+                    "kiosko run --rejudge"
                 )
 
 
 def _columns_at_risk(then: StoredContract, now: StoredContract, file: ValidatedFile) -> Iterator[str]:
     """A new time zone or word for missing is meant for old files too, unless that word is a required value."""
-    is_read_otherwise = now.reading != now.as_read_by(then).reading
+    is_read_otherwise = now.reads_otherwise_than(then)
     if is_read_otherwise or now.contract.source.null_values != then.contract.source.null_values:
         read = set(match_header(file.header, then.contract).names)
         for name in (now.names[each] for old, each in then.column_ids.items() if old in read and each in now.names):
@@ -50,7 +56,7 @@ def _columns_at_risk(then: StoredContract, now: StoredContract, file: ValidatedF
                 yield name
 
 
-def as_published(selector: Selector, receipt: Receipt, error: UnfitError) -> StoredContract | None:
+def contract_as_published(selector: Selector, receipt: Receipt, error: UnfitError) -> StoredContract | None:
     """Today's contract with the reading that the day was published under, unless a new file may be misread by that."""
     if not (file := next(iter(selector.published.values()), None)):
         return None

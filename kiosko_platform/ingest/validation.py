@@ -17,10 +17,10 @@ from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, sto
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.ingest.intake.receive import Receipt, receive
-from kiosko_platform.ingest.intake.stored_copies import lost_column, search_after_edit, search_as_reread
+from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread, unsearchable_files
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
-from kiosko_platform.ingest.rereading import as_published, require_same_values
+from kiosko_platform.ingest.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
@@ -75,7 +75,7 @@ def _validated_as_it_fits(
         try:
             return _validated(selector, receipt, sensitive, folder)
         except UnfitError as error:
-            if not (earlier := as_published(selector, receipt, error)):
+            if not (earlier := contract_as_published(selector, receipt, error)):
                 raise
             return _validated(replace(selector, contract=earlier), receipt, sensitive, folder)
 
@@ -95,7 +95,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
-        found = _unusable_replacements(selector, chosen, result) | _unsearchable_files(selector, chosen, result)
+        found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
         if not found:
             break
         unusable |= found
@@ -180,31 +180,6 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
             what = "no well-formed record" if outcome.rows else "no rows"
             text = f"{name} now has {what}, and its last good version stays"
             found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
-    return found
-
-
-def _unsearchable_files(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
-    """New files that deliver known rows again, but without a column that someone was erased by."""
-    partition, found = selector.partition, {}
-    if selector.rejudge:
-        return {}
-    day_before = []
-    if partition.day and (partition.contract.source.database or partition.contract.delivers == "dumps"):
-        last = max((day for day in selector.others if day < partition.day), default=None)
-        day_before = selector.others[last].files if last else []
-    for file, delivery in chosen.deliveries.items():
-        own, outcome = selector.published.get(file), result.files.get(delivery.name)
-        if not outcome or (own and own.sha256 == chosen.inputs[file].sha256):
-            continue
-        if name := lost_column(partition, outcome.header, [own] if own else day_before):
-            command = f"kiosko run --day {partition.day} --rejudge" if partition.day else "kiosko run --rejudge"
-            found[delivery.name] = file_failure(
-                "validity",
-                delivery.name,
-                f"{delivery.name} no longer has {name}, so someone who was erased by it could come back. If it was "
-                f"renamed, list the new name under its aliases. If it is gone, erase them by another column, and then "
-                f"accept the file with: {command}",
-            )
     return found
 
 

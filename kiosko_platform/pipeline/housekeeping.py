@@ -63,9 +63,11 @@ def _close_moot_incidents(workspace: Workspace) -> None:
 
 
 def _removed(workspace: Workspace, dataset: str) -> Incident:
-    advice = f"If it was renamed, add `renamed_from: {dataset}` to its new contract."
-    for name in (name for name in workspace.project.contracts if dataset in removed_twins(workspace, name)):
-        advice = f"{name} reads its source, and has a record of its own."
+    successors = [name for name in workspace.project.contracts if dataset in removed_twins(workspace, name)]
+    if successors:
+        advice = f"{successors[-1]} reads its source, and has a record of its own."
+    else:
+        advice = f"If it was renamed, add `renamed_from: {dataset}` to its new contract."
     summary = (
         f"{dataset} has stored data, but no contract. {advice} "
         f"To delete the data: kiosko source retire {dataset} --reason TEXT --apply"

@@ -44,14 +44,18 @@ class StoredContract(StoredModel):
 
     @property
     def notation(self) -> object:
-        """The options under which one and the same text is read without fault as different values."""
+        """The options that give one text different values, as `1.250` or `03/08/2026` has, with no error."""
         columns = [(self.column_ids[column.name], column.format, column.unit) for column in self.contract.columns]
         return self.contract.source.locale, self.contract.source.decimal_mark, columns
 
     @property
-    def reading(self) -> object:
+    def _reading(self) -> object:
         """All that decides which values a file has, besides the types, the time zone and the null values."""
         return self.notation, self.contract.source.model_dump(include={"encoding", "header", "quoting", "sheet"})
+
+    def reads_otherwise_than(self, other: "StoredContract") -> bool:
+        """Whether it may read other values than the other contract did from the same file."""
+        return self.as_read_by(other)._reading != self._reading
 
     def as_read_by(self, other: "StoredContract") -> "StoredContract":
         """This contract, for files that are written as the other one says. The time zone stays its own."""

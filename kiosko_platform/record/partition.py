@@ -70,7 +70,8 @@ class Partition:
         record = self.record
         for version in filter(None, (record.published, record.latest) if record else ()):
             for file in (file for file in (*version.files, *version.kept) if file.sha256 == sha256):
-                if file.accepted or self.contract.source.header:  # Or the order of its fields was wrong.
+                # With no header and no row accepted, the order of fields that it was read in was likely wrong.
+                if file.accepted or self.contract.source.header:
                     return self.contract_with_ids.as_read_by(self.contract_of(file))
         return self.contract_with_ids
 

@@ -102,6 +102,7 @@ def _served(name: str, masking: ColumnMasking, dtype: pl.DataType, key: str) -> 
 
 @lru_cache(maxsize=64)
 def _searching(_source: Path) -> AbstractContextManager[object]:
+    """Roles are rendered at once. With this lock, the others wait for the first one's search and reuse it."""
     return Lock()
 
 

@@ -197,9 +197,8 @@ def _render_ahead(workspace: Workspace, views: list[RoleView], renderer: Rendere
     for view in views:
         with suppress(KioskoError):  # Serving the view will say so.
             key = _key_for(workspace, view, create=True)
-            _start_rendering(
-                workspace, view, key, _differences(workspace, view, _recipe(workspace, view, key))[0], renderer
-            )
+            write, _ = _differences(workspace, view, _recipe(workspace, view, key))
+            _start_rendering(workspace, view, key, write, renderer)
 
 
 def _publish(workspace: Workspace, view: RoleView, new: Rendered, remove: list[str]) -> None:

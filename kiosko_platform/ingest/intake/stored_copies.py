@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from kiosko_platform.errors import UnreadableError
+from kiosko_platform.gate.inputs import CheckNote, file_failure
+from kiosko_platform.gate.validate import ValidationResult
 from kiosko_platform.ingest.correcting import corrections_by_line
 from kiosko_platform.ingest.intake.erasure_matcher import matcher_for
 from kiosko_platform.ingest.intake.receive import store_copy
+from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.corrections import Correction, corrections, save_corrections
@@ -55,7 +58,32 @@ def search_as_reread(partition: Partition, validated: PartitionVersion) -> bool:
     return partition.state.erased_lines != erased
 
 
-def lost_column(partition: Partition, header: Sequence[str], earlier: Iterable[ValidatedFile]) -> str | None:
+def unsearchable_files(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
+    """New files that deliver known rows again, but without a column that someone was erased by."""
+    partition, found = selector.partition, {}
+    if selector.rejudge:
+        return {}
+    day_before = []
+    if partition.day and (partition.contract.source.database or partition.contract.delivers == "dumps"):
+        last = max((day for day in selector.others if day < partition.day), default=None)
+        day_before = selector.others[last].files if last else []
+    for file, delivery in chosen.deliveries.items():
+        own, outcome = selector.published.get(file), result.files.get(delivery.name)
+        if not outcome or (own and own.sha256 == chosen.inputs[file].sha256):
+            continue
+        if name := _lost_column(partition, outcome.header, [own] if own else day_before):
+            command = f"kiosko run --day {partition.day} --rejudge" if partition.day else "kiosko run --rejudge"
+            found[delivery.name] = file_failure(
+                "validity",
+                delivery.name,
+                f"{delivery.name} no longer has {name}, so someone who was erased by it could come back. If it was "
+                f"renamed, list the new name under its aliases. If it is gone, erase them by another column, and then "
+                f"accept the file with: {command}",
+            )
+    return found
+
+
+def _lost_column(partition: Partition, header: Sequence[str], earlier: Iterable[ValidatedFile]) -> str | None:
     """A column that someone was erased by, which this header lacks though each file that it follows had it."""
     contract = partition.contract_with_ids
     if not (erased_by := {contract.name_of(erasure.column) for erasure in partition.log.state().erasures} - {None}):
