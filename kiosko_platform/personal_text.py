@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -55,9 +56,13 @@ class NumberKind:
         return self.cue and rf"(?:^|[^A-Za-z])(?i:{self.cue}){between}({self.after_cue or self.shape}){_END}"
 
     def is_valid(self, number: str) -> bool:
-        digits = re.sub("[ .-]", "", number)
-        options = {"check_country": False} if self.checksum == "iban" else {}  # Its lists of banks are incomplete.
-        return not self.checksum or bool(import_module(f"stdnum.{self.checksum}").is_valid(digits, **options))
+        if not self.checksum:
+            return True
+        check = import_module(f"stdnum.{self.checksum}").is_valid
+        if self.checksum == "iban":  # It may end in letters, so the next word may have been taken for its last group.
+            # The library's lists of banks are incomplete.
+            return any(check(start, check_country=False) for start in accumulate(number.split(" ")))
+        return bool(check(re.sub("[ .-]", "", number)))
 
     def any_is_valid(self, numbers: list[str]) -> bool:
         return any(map(self.is_valid, numbers))
@@ -68,10 +73,11 @@ class NumberKind:
 
 # Sixteen digits in fours, or American Express and Diners Club. The first digit is that of the large issuers.
 _CARD = r"[2-6][0-9]{3}(?:[ .-]?[0-9]{4}){3}|3[04678][0-9]{2}[ -][0-9]{6}[ -][0-9]{4,5}|3[47][0-9]{13}"
-_IBAN = r"[A-Z]{2}[0-9]{2}(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2}(?: [A-Z0-9]{0,3}[0-9]| [0-9][A-Z0-9]{0,3}){1,6})"
+_WITH_A_DIGIT = r"(?:[A-Z0-9]{0,3}[0-9]|[0-9][A-Z0-9]{0,3})"
+_IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
 _NUMBER_KINDS = (
     NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
-    NumberKind("a bank account", "iban", _IBAN, "iban", f"(?i-u:{_IBAN})"),
+    NumberKind("a bank account", "iban", _IBAN, "iban", r"(?i-u:[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30})"),
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
     NumberKind("a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", r"[0-9.]{9,11}-?[0-9]{2}"),
     NumberKind("a national id", "es.dni", r"[0-9]{8}-?[A-Z]"),

@@ -96,7 +96,7 @@ JUDGES: dict[str, Judge] = {
     "source.table": _breaks_if(lambda old, new: old),
     "source.start": _FLOOR,
     "source.end": _CEILING,
-    "source.due_until": _CEILING,
+    "source.due_until": _breaks_if(lambda old, new: old and (not new or new > old)),
     "source.timezone": _BREAKING,
     "source.days": _breaks_if(lambda old, new: set(new) - set(old)),
     "source.closed": _IF_ANY_LOST,
@@ -136,7 +136,7 @@ JUDGES: dict[str, Judge] = {
     "schema.scale": _BREAKING,
     "schema.aliases": lambda old, new: _IF_ANY_LOST(map(header_key, old), map(header_key, new)),
     "schema.format": _BREAKING,
-    "schema.unit": _breaks_if(lambda old, new: old),
+    "schema.unit": _breaks_if(lambda old, new: old or new == "%"),
     "schema.optional": _breaks_if(lambda old, new: old),
     "schema.nullable": _BREAKING,
     "schema.unique": _BREAKING,
@@ -204,18 +204,27 @@ def _key_changes(old: Any, new: Any, path: str = "", column: str | None = None) 
 
 
 def _rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
-    was, now = ({rule.sql.strip(): rule for rule in contract.rules} for contract in (old, new))
-    for sql, rule in (was | now).items():
-        key = f"rules.{rule.name}"
-        if sql not in was:
+    was, now = _by_sql(old), _by_sql(new)
+    for at, rule in (was | now).items():
+        key, sql = f"rules.{rule.name}", at[0]
+        if at not in was:
             yield change_of("compatible" if rule.severity == "warn" else "breaking", None, key, None, sql)
-        elif sql not in now:
+        elif at not in now:
             yield change_of("compatible", None, key, sql, None)
         else:
-            if was[sql].name != rule.name:
-                yield change_of("wording", None, "rules.name", was[sql].name, rule.name)
-            kind: Kind = "breaking" if _strictness(rule) > _strictness(was[sql]) else "compatible"
-            yield from _field_changes(kind, key, was[sql], rule, "severity", "max_failed_share")
+            if was[at].name != rule.name:
+                yield change_of("wording", None, "rules.name", was[at].name, rule.name)
+            kind: Kind = "breaking" if _strictness(rule) > _strictness(was[at]) else "compatible"
+            yield from _field_changes(kind, key, was[at], rule, "severity", "max_failed_share")
+
+
+def _by_sql(contract: Contract) -> dict[tuple[str, int], SqlRule]:
+    """Rules may share their SQL, as one that warns and one that fails do. The strictest is number 0."""
+    found: dict[tuple[str, int], SqlRule] = {}
+    for rule in sorted(contract.rules, key=_strictness, reverse=True):
+        sql = rule.sql.strip()
+        found[sql, sum(other == sql for other, _ in found)] = rule
+    return found
 
 
 def _strictness(rule: SqlRule) -> tuple[bool, bool, Any]:
@@ -258,7 +267,9 @@ def _column_changes(old: Contract, new: Contract) -> Iterator[Change]:
             yield from _bound_changes(name, old, new)
             yield from _protection_changes(old.by_name[name], column)
     was, now = ([name for name in a.by_name if name in b.by_name] for a, b in ((old, new), (new, old)))
-    if was != now:
+    if not new.source.header and list(old.by_name)[: len(new.columns)] != list(new.by_name)[: len(old.columns)]:
+        yield change_of("breaking", None, "order of fields", list(old.by_name), list(new.by_name))
+    elif was != now:
         yield change_of("compatible", None, "column order", was, now)
 
 

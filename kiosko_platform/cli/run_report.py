@@ -3,16 +3,18 @@
 from collections import Counter
 
 from kiosko_platform.cli.printing import print_days, print_json, say
+from kiosko_platform.deletion.retention import needed_by_others
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.operations.status import RECENT_DAYS, governance_notes, missing_text
 from kiosko_platform.personal_text import shown_file_name
 from kiosko_platform.pipeline.runner import RunResult
+from kiosko_platform.pipeline.steps import table_of
 from kiosko_platform.pipeline.tasks import RunRequest
 from kiosko_platform.record.calendar import missing_days
 from kiosko_platform.record.days import is_due, is_expired, record_of, records
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import scan_landing
-from kiosko_platform.storage.incidents import incidents, open_on, resolved_days
+from kiosko_platform.storage.incidents import failed_steps, incident_key, incidents, open_on, resolved_days
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.tables.combined import with_changes
 from kiosko_platform.wording import plural
@@ -37,7 +39,7 @@ def report_run(workspace: Workspace, request: RunRequest, result: RunResult, as_
             for r in list(records(workspace, name).values())[-RECENT_DAYS:]
         ]:
             print_days(recent)
-    problems = [*result.messages, *_lasting_problems(workspace, request, result)]
+    problems = [*_failures(workspace, request, result), *_lasting_problems(workspace, request, result)]
     page = workspace.path("reports", "site", "index.html")
     catalog = [f"The catalog is at {workspace.label(page)}."] if verdicts and page.exists() else []
     if lines := [*catalog, *_notes(workspace, request, result), *governance_notes(workspace), *problems]:
@@ -54,6 +56,16 @@ def _explain(failed: list[Verdict]) -> None:
             say(f"  {result.check:13} {result.detail}")
     if len(failed) > _EXPLAINED:
         say(f"\n{plural(len(failed) - _EXPLAINED, 'earlier day')} failed checks or warned too. See: kiosko status")
+
+
+def _failures(workspace: Workspace, request: RunRequest, result: RunResult) -> list[str]:
+    """Without a resolved day that was validated again unasked, and has no new cause."""
+    messages = []
+    for (asset, day), message in result.failures.items():
+        is_resolved = day in resolved_days(workspace, table_of(workspace.project, asset))
+        if not is_resolved or request.days or incident_key("run", asset, day) in failed_steps(workspace):
+            messages.append(message)
+    return list(dict.fromkeys(messages))
 
 
 def _lasting_problems(workspace: Workspace, request: RunRequest, result: RunResult) -> list[str]:
@@ -99,16 +111,19 @@ def _notes(workspace: Workspace, request: RunRequest, result: RunResult) -> list
             contract.daily or landing.deliveries[name] or record_of(workspace, name, None)
         ):
             notes.append(f"{name}: no file at {contract.source.place()}.")
-        again = [day for day in landing.deliveries[name] if is_expired(workspace, name, day)]
+        deliveries = landing.deliveries[name].items()
+        late = {file: day for day, files in deliveries if is_expired(workspace, name, day) for file in files}
+        again = {late[file] for file in late.keys() - needed_by_others(Partition(workspace, name, None), late)}
         if again and contract.source.is_landing:
             notes.append(
                 f"{name}: files of {plural(len(again), 'deleted day')} came again, and are not read: kiosko retention"
             )
     for name, days in _read_as_before(workspace, result).items():
-        notes.append(
-            f"{name}: the stored files of {plural(days, 'day')} are read as they were published, as the contract now "
-            "reads other values. If the published ones are wrong: kiosko run --rejudge"
-        )
+        why = "reads other values. If the published ones are wrong: kiosko run --rejudge"
+        if request.rejudge:
+            why = "can't read them. To replace them, have them saved anew and sent again."
+        stored = f"the stored files of {plural(days, 'day')}"
+        notes.append(f"{name}: {stored} are read as they were published, as the contract now {why}")
     if request.force and request.days and not any(day for _, day in result.validated):
         notes.append("Nothing came for the days that you named, and nothing was due or is kept.")
     notes += [

@@ -207,6 +207,10 @@ class Contract(Declared):
         return aliases | {header_key(column.name): column.name for column in self.columns}
 
     @property
+    def is_under_legal_hold(self) -> bool:
+        return bool(self.retention and self.retention.legal_hold)
+
+    @property
     def daily(self) -> bool:
         return is_dated(self.source.files or "") or bool(self.source.database and self.source.database.day_column)
 

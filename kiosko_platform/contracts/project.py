@@ -1,6 +1,7 @@
 """A project: everything under `contracts/`, checked as a whole."""
 
 import keyword
+import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -84,9 +85,7 @@ def load_project(root: str | Path, in_force: Mapping[str, Contract] | None = Non
         raise KioskoError(f"This is a folder inside the project {above}. Go there, or pass --project {above}.")
     if not folder.is_dir():
         raise KioskoError(f"{root} has no contracts folder. Pass --project DIR, or start one with: kiosko init DIR")
-    found = sorted([*folder.glob("[!.]*"), *folder.glob("models/[!.]*")])
-    paths = [path for path in found if path.suffix.lower() in (".yaml", ".yml")]
-    files = tuple((path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths)
+    files = frozenset([*_yaml_files(folder), *_yaml_files(folder / "models")])
     if not in_force:
         return _load(root, files)
     return _load_with(
@@ -94,12 +93,17 @@ def load_project(root: str | Path, in_force: Mapping[str, Contract] | None = Non
     )
 
 
+def _yaml_files(folder: Path) -> list[tuple[str, int, int]]:
+    """Each one's path, size and time of change. Every step asks, so this makes no `Path`."""
+    entries = (each for each in os.scandir(folder) if not each.name.startswith(".")) if folder.is_dir() else ()
+    found = (each for each in entries if each.name.lower().endswith((".yaml", ".yml")))
+    return [(each.path, each.stat().st_size, each.stat().st_ctime_ns) for each in found]
+
+
 @lru_cache(maxsize=4)
-def _load_with(root: Path, files: tuple[tuple[Path, int, int], ...], in_force: tuple[str, ...]) -> Project:
+def _load_with(root: Path, files: frozenset[tuple[str, int, int]], in_force: tuple[str, ...]) -> Project:
     declared, contracts = _load(root, files), [Contract.model_validate_json(text) for text in in_force]
-    loader = _Loader(root)
-    for path, *_ in files:
-        loader.read(path)
+    loader = _read(root, files)
     loader.declared |= {each.dataset: (loader.declared[each.dataset][0], each) for each in contracts}
     loader.link()
     # A model that needs the declared types is left as declared. It fails when it is built, and says so.
@@ -108,15 +112,20 @@ def _load_with(root: Path, files: tuple[tuple[Path, int, int], ...], in_force: t
 
 
 @lru_cache(maxsize=4)
-def _load(root: Path, files: tuple[tuple[Path, int, int], ...]) -> Project:
-    loader = _Loader(root)
-    for path, *_ in files:
-        loader.read(path)
+def _load(root: Path, files: frozenset[tuple[str, int, int]]) -> Project:
+    loader = _read(root, files)
     loader.link()
     loader.check_policy()
     if problems := [*loader.unparsed, *(problem for file in loader.files for problem in file.problems)]:
         raise ContractError(problems)
     return Project(root, loader.tables, loader.policy, digest([(file.label, file.data) for file in loader.files]))
+
+
+def _read(root: Path, files: frozenset[tuple[str, int, int]]) -> "_Loader":
+    loader = _Loader(root)
+    for path in sorted(Path(name) for name, *_ in files):
+        loader.read(path)
+    return loader
 
 
 class _Loader:

@@ -33,7 +33,8 @@ class YamlFile:
         return f"{self.label}:{self.lines.get(location, 1)}: {message}"
 
 
-def read_yaml(path: Path, label: str) -> YamlFile:
+def read_yaml(path: Path, label: str, null_items: bool = False) -> YamlFile:
+    """In a list `null` is text, as in `null_values`, unless `null_items` is set."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ContractError([f"{label}:1: is larger than the limit of {MAX_BYTES >> 20} MiB. Split it."])
@@ -43,7 +44,7 @@ def read_yaml(path: Path, label: str) -> YamlFile:
     file = YamlFile(label)
     try:
         events = yaml.parse(content, Loader=yaml.CBaseLoader)
-        builder = _Builder(file, events)
+        builder = _Builder(file, events, null_items)
         for event in events:
             if isinstance(event, yaml.NodeEvent):
                 document = builder.value(event, (), 0)
@@ -80,8 +81,8 @@ def _folds_a_comment(event: Any) -> bool:
 class _Builder:
     """Builds from parser events, so that limits apply before anything deep or large exists."""
 
-    def __init__(self, file: YamlFile, events: Iterator[Any]) -> None:
-        self.file, self.events = file, events
+    def __init__(self, file: YamlFile, events: Iterator[Any], null_items: bool) -> None:
+        self.file, self.events, self.null_items = file, events, null_items
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.count = 0
 
@@ -100,8 +101,8 @@ class _Builder:
             value, size = self.anchors[event.anchor]
             self.count += size
         elif isinstance(event, yaml.ScalarEvent):
-            value = event.value
-            if not event.style and _CURLY.fullmatch(value):
+            value = None if self.null_items and not event.style and event.value in ("~", "null") else event.value
+            if not event.style and _CURLY.fullmatch(event.value):
                 advice = 'has curly quotes, which would be part of the text. Type straight ones: "like these".'
                 self.file.problems.append(f"{self.file.label}:{_line(event)}: {value} {advice}")
         elif isinstance(event, yaml.SequenceStartEvent):

@@ -1,6 +1,7 @@
 """The project's Dagster instance."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -35,7 +36,13 @@ def on_cluster() -> bool:
 def dagster_home(workspace: Workspace) -> Path:
     """`DAGSTER_HOME` if it is set, else `data/dagster`. Settings that are there already are left alone."""
     workspace.disk.data.mkdir(0o700, exist_ok=True)
-    home = private_folder(Path(os.environ.get("DAGSTER_HOME") or workspace.disk.data / "dagster").resolve())
+    home = Path(os.environ.get("DAGSTER_HOME") or workspace.disk.data / "dagster").resolve()
+    if sign := re.search(r"\?|%[0-9A-Fa-f]{2}", str(home)):  # Dagster puts the path into a URL as it is.
+        raise KioskoError(
+            f'Dagster can\'t keep its history under a path with "{sign[0]}" in it. '
+            "Rename that folder, or set DAGSTER_HOME to another."
+        )
+    private_folder(home)
     if not (home / "dagster.yaml").exists():
         (home / ".dagster.yaml").write_text(_SETTINGS)
         (home / ".dagster.yaml").replace(home / "dagster.yaml")

@@ -14,6 +14,7 @@ from kiosko_platform.errors import UnreadableError
 from kiosko_platform.ingest.correcting import by_name
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher
 from kiosko_platform.ingest.intake.redaction import is_rewritable
+from kiosko_platform.ingest.intake.shared_files import held_by, legal_holds, sharing_files, sheets_of
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.readers.chunks import FILE, LINE, RECORD
 from kiosko_platform.record.corrections import Correction, corrections
@@ -68,9 +69,9 @@ def in_corrections(partition: Partition, matcher: ErasureMatcher, stored: Sequen
 
 
 def search(workspace: Workspace, matcher: ErasureMatcher) -> list[Found]:
-    """The dataset's own places that hold the person."""
-    places = (*_in_files(workspace, matcher), *_in_strays(workspace, matcher), *_in_warehouse(workspace, matcher))
-    return [place for place in places if place.rows != 0]
+    """The places that hold the person's rows of the dataset."""
+    searches = _in_files, _in_others_copies, _in_strays, _in_warehouse
+    return [place for each in searches for place in each(workspace, matcher) if place.rows != 0]
 
 
 def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
@@ -95,6 +96,7 @@ def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iter
 def _in_files(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]:
     contract, dataset = matcher.contract, Partition(workspace, matcher.contract.dataset, None)
     note = "rewriting it would lose its formulas, formats or types: delete it, as Kiosko keeps its other rows"
+    holds = legal_holds(dataset)
     with source_for(workspace, contract) as source:
         for item in source.discover() if contract.source.is_landing else ():
             place, partition = workspace.label(workspace.path("landing", item.name)), dataset.on(item.day)
@@ -102,16 +104,38 @@ def _in_files(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]:
                 try:
                     path = source.fetch(item, folder).path if is_zip(str(item.path)) else Path(str(item.path))
                     sha256 = partition.state.original_checksum(item.name, _checksum(path))
-                    spans = matcher.for_content(partition, sha256).spans_in(path)
-                    yield Found(place, len(spans), "" if is_rewritable(path) else note)
+                    count = _count_in_file(matcher.for_content(partition, sha256), path)
+                    why = "" if is_rewritable(path) else note
+                    if holder := held_by(holds, item.name):
+                        why = f"the legal hold of {holder} keeps it"
+                    yield Found(place, count, why)
                 except UnreadableError as error:
                     yield _unsearched(place, error)
     for path in sorted(workspace.path("deliveries", workspace.dataset_ids[contract.dataset]).glob("*/*")):
         try:
             own = matcher.for_content(dataset.on(day_named(path.parent.name)), path.name.partition(".")[0])
-            yield Found(workspace.label(path), len(own.spans_in(path)))
+            yield Found(workspace.label(path), _count_in_file(own, path))
         except UnreadableError as error:
             yield _unsearched(workspace.label(path), error)
+
+
+def _count_in_file(matcher: ErasureMatcher, path: Path) -> int:
+    return len(matcher.spans_in(path)) + matcher.count_on(path, sheets_of(path, matcher.contract)[1])
+
+
+def _in_others_copies(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]:
+    """Each dataset that reads a file has a copy of all of it, with the columns and sheets that it doesn't read."""
+    for other in sharing_files(Partition(workspace, matcher.contract.dataset, None)):
+        for path in sorted(workspace.path("deliveries", other.log.id).glob("*/*")):
+            contract = other.on(day_named(path.parent.name)).contract_for(path.name.partition(".")[0]).contract
+            place, note = workspace.label(path), f"{other.dataset} reads those rows too, so forget them there"
+            with suppress(UnreadableError):  # It is no file of this dataset.
+                read, unread = sheets_of(path, contract)
+                if read or unread:
+                    yield Found(place, matcher.count_on(path, read), note)
+                    yield Found(place, matcher.count_on(path, unread))
+                else:
+                    yield Found(place, len(matcher.spans_in(path)), note)
 
 
 def _checksum(path: Path) -> str:

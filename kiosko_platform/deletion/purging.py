@@ -3,31 +3,29 @@
 Every step can be repeated. The tables follow from what is left, and the pipeline builds them again.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
-from pathlib import Path
 
 import polars as pl
 
 from kiosko_platform.contracts.tables import quarantine_name
+from kiosko_platform.deletion.delivered_files import delete_expired_files, redact_files
 from kiosko_platform.deletion.person import in_corrections, in_quarantine, matching
-from kiosko_platform.errors import KioskoError, UnreadableError
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.cache import cached, key_sets_of, remove_from, remove_unneeded_files
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, matcher_for
-from kiosko_platform.ingest.intake.receive import redact
-from kiosko_platform.ingest.intake.redaction import is_rewritable
+from kiosko_platform.ingest.intake.shared_files import sharing_files
 from kiosko_platform.ingest.intake.stored_copies import redact_copy
 from kiosko_platform.ingest.write_modes.remains import Remains
+from kiosko_platform.readers.registry import format_of
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.corrections import Correction, corrections, save_corrections
 from kiosko_platform.record.days import PartitionVersion, save_record
 from kiosko_platform.record.entries import Erased, Expired, Received
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
-from kiosko_platform.sources.discovery import scan_landing, source_for
-from kiosko_platform.sources.manifest import manifest_path
-from kiosko_platform.sources.source import Source, SourceItem, by_file
+from kiosko_platform.sources.discovery import source_for
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import drop
 from kiosko_platform.storage.workspace import Workspace
@@ -44,7 +42,10 @@ def purge(workspace: Workspace, dataset: str) -> None:
         discard_carried_rows(workspace, dataset)
         if erasing and (people := matcher_for(whole)):
             Remains(whole).erase(people)
-        items, matchers = _delete_expired(whole, source, expiries), {}
+        for entry in expiries:
+            partition = whole.on(entry.day)
+            save_corrections(partition, [each for each in corrections(partition) if each.time > entry.time])
+        items, matchers = delete_expired_files(whole, source, expiries), {}
         for day in dict.fromkeys([*state.partitions, *(item.day for item in items)]):
             partition = Partition(workspace, dataset, day)
             if contract.daily != bool(day):
@@ -55,35 +56,19 @@ def purge(workspace: Workspace, dataset: str) -> None:
                 _redact_partition(partition, matcher)
                 matchers[day] = matcher
         key_sets_of(whole).discard(filter(None, [*matchers, *(entry.day for entry in expiries)]))
-        for own in by_file(item for item in items if item.day in matchers and contract.source.is_landing):
-            with suppress(UnreadableError, PermissionError):  # The search afterwards names these.
-                _redact_at_source(whole, source, own, matchers)
+        if contract.source.is_landing:
+            redact_files(whole, source, items, matchers)
+    for other in sharing_files(whole):
+        _trim_workbooks(other, None if erasing else {entry.day for entry in expiries})
 
 
-def _delete_expired(dataset: Partition, source: Source, expiries: Sequence[Expired]) -> list[SourceItem]:
-    """Delete the expired days' corrections and delivered files. Return the source's other items."""
-    for entry in expiries:
-        partition = dataset.on(entry.day)
-        save_corrections(partition, [each for each in corrections(partition) if each.time > entry.time])
-    days, versions = {entry.day for entry in expiries if entry.day}, {each for e in expiries for each in e.versions}
-    expired, left = list[SourceItem](), list[SourceItem]()
-    for item in source.discover():
-        (expired if item.day in days or (versions and source.version(item) in versions) else left).append(item)
-    source.delete(expired)
-    _delete_former_files(dataset, expiries)
-    return left
-
-
-def _delete_former_files(dataset: Partition, expiries: Sequence[Expired]) -> None:
-    """The expired days' delivered files that no pattern fits any more, if they are still as they came."""
-    workspace, records = dataset.workspace, filter(None, (dataset.on(entry.day).record for entry in expiries))
-    known: set[tuple[str, str | None]] = set()
-    for record in records:
-        known |= {*record.latest.checksums.items(), *((name, each[:64]) for name, each in record.seen.items())}
-    for name in {name for name, _ in known} & scan_landing(workspace).strays.keys() if known else ():
-        if (name, workspace.disk.checksum(path := workspace.target("landing", name))) in known:
-            manifest_path(path).unlink(missing_ok=True)
-            path.unlink()
+def _trim_workbooks(dataset: Partition, days: Container[date | None] | None) -> None:
+    """Another dataset's copies of the same workbooks keep only its own sheet."""
+    with dataset.workspace.disk.lock(dataset.dataset):
+        for partition in (dataset.on(day) for day in dataset.log.state().partitions if days is None or day in days):
+            for delivery in partition.state.deliveries.values():
+                if (path := partition.copy_path(delivery)).exists() and format_of(path) == "excel":
+                    _redact_copy(partition, delivery, ())
 
 
 def _unpublish_other_kind(partition: Partition) -> None:
@@ -150,33 +135,3 @@ def _contracts_to_try(partition: Partition, delivery: Received) -> Iterator[Stor
     record = partition.record
     for version in filter(None, (record.latest, record.published) if record else ()):
         yield from (partition.contract_of(f) for f in (*version.files, *version.kept) if f.sha256 == delivery.sha256)
-
-
-def _redact_at_source(
-    dataset: Partition, source: Source, items: Sequence[SourceItem], matchers: Mapping[date | None, ErasureMatcher]
-) -> None:
-    """The items are those of one file."""
-    version, changes = source.version(items[0]), {}
-    with dataset.workspace.disk.scratch() as out:
-        for item in items:
-            with suppress(UnreadableError):
-                if redacted := _redacted(dataset.on(item.day), source, item, matchers[item.day], out):
-                    changes[item] = redacted
-        if changes:
-            source.purge(changes, version)
-
-
-def _redacted(
-    partition: Partition, source: Source, item: SourceItem, matcher: ErasureMatcher, out: Path
-) -> Path | None:
-    """A file that rewriting would lose something of, as a workbook its formulas, is left alone."""
-    state = partition.state
-    with partition.workspace.disk.scratch() as folder:
-        copy = source.fetch(item, folder)
-        sha256 = state.original_checksum(item.name, copy.sha256)
-        matcher = matcher.for_content(partition, sha256)
-        spans = is_rewritable(copy.path) and matcher.spans_in(copy.path, state.erased_lines.get(sha256, ()))
-        if not spans:
-            return None
-        is_known = any(sha256 == known for _, known in state.deliveries)
-        return redact(partition, sha256 if is_known else None, copy.path, spans, matcher, out).path

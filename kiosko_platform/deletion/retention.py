@@ -1,20 +1,21 @@
 """Retention: find what has expired, and log that it is to be deleted. Nothing is deleted unless someone asked."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnfitError
+from kiosko_platform.ingest.intake.shared_files import held_by, legal_holds, sharing_files
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.record.contracts import stored_contracts
-from kiosko_platform.record.days import records
 from kiosko_platform.record.entries import Expired
 from kiosko_platform.record.log import log_of, state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import source_for
-from kiosko_platform.sources.source import SourceItem
+from kiosko_platform.sources.source import Source, SourceItem
 from kiosko_platform.sources.zip_file import takes
 from kiosko_platform.storage.workspace import Workspace, partition_name
 
@@ -38,7 +39,7 @@ def expired(workspace: Workspace, as_of: datetime) -> list[ExpiredPartition]:
             if (today - since).days > contract.retention.days:
                 resources = (contract.dataset, f"{contract.dataset}/{partition_name(day)}")
                 excepted = any(policy.excepts("retention", resource, today) for resource in resources)
-                kept_by = "legal hold" if contract.retention.legal_hold else "exception" if excepted else None
+                kept_by = "legal hold" if contract.is_under_legal_hold else "exception" if excepted else None
                 expired_on = since + timedelta(contract.retention.days + 1)
                 found.append(ExpiredPartition(contract.dataset, day, expired_on, kept_by))
     return found
@@ -59,13 +60,41 @@ def _stored_days(dataset: Partition) -> set[date]:
     if contract.daily:
         # Files outside the dataset's start and end count too, though no run reads them.
         # What a database or a remote folder still has of a deleted day is not Kiosko's to delete.
-        items = list(source_for(workspace.acting_as("extractor"), contract).discover())
-        days |= {item.day for item in items if item.path or item.day not in state.expired}
+        source = source_for(workspace.acting_as("extractor"), contract)
+        items = list(source.discover())
+        again = {item.name for item in items if item.path and item.day in state.expired}
+        again -= needed_by_others(dataset, again)
+        days |= {item.day for item in items if item.day not in state.expired or item.name in again}
         with suppress(UnfitError):  # The table's own step reports that.
             days.update(Remains(dataset).superseded_days())
         if contract.delivers == "changes" and not contract.event_column:
-            days -= _unread_days(workspace, contract, items)
+            # An unread file may have current rows, which outlive it. So it waits for a run.
+            days -= {item.day for item in items if _is_unread(dataset.on(item.day), source, item)}
     return {day for day in days if day}
+
+
+def needed_by_others(dataset: Partition, names: Collection[str]) -> set[str]:
+    """Those of these files that another dataset reads too, and is yet to read or keeps under a legal hold."""
+    holds = legal_holds(dataset) if names else {}
+    needed = {name for name in names if held_by(holds, name)}
+    others = sharing_files(dataset) if names else []
+    for other in (each for each in others if each.contract.source.is_landing):
+        source = source_for(other.workspace.acting_as("extractor"), other.contract)
+        for item in (item for item in source.discover() if item.name in names):
+            if _is_unread(other.on(item.day), source, item):
+                needed.add(item.name)
+    return needed
+
+
+def _is_unread(partition: Partition, source: Source, item: SourceItem) -> bool:
+    """Whether a run is yet to read the file as it is now."""
+    state, record, expired = partition.state, partition.record, partition.log.state().expired
+    if item.day and (item.day in expired or not partition.contract.source.spans(item.day)):
+        return False
+    latest, version = state.latest.get(state.files.get(item.name, "")), source.version(item)
+    if version in expired.get(None, ()) or (latest and latest.version == version and latest.sha256 in state.withdrawn):
+        return False
+    return not record or record.seen.get(item.name) != version
 
 
 def _last_day(partition: Partition, day: date) -> date:
@@ -86,19 +115,6 @@ def _snapshot_arrival(partition: Partition) -> datetime | None:
         sent_again = last.sha256 == first.sha256 and last.time > first.time
         times.append(last.time if sent_again else file.arrival)
     return max(times or [file.arrival for file in partition.live(version.kept)], default=None)
-
-
-def _unread_days(workspace: Workspace, contract: Contract, items: list[SourceItem]) -> set[date]:
-    """Their files may have current rows, which outlive them. So they wait for a run."""
-    state, validated, unread = state_of(workspace, contract.dataset), records(workspace, contract.dataset), set()
-    for item in items:
-        if item.day and item.day not in state.expired and contract.source.spans(item.day):
-            known = state.partition(item.day)
-            record, is_received = validated.get(item.day), item.name in known.files
-            is_withdrawn = is_received and known.latest[known.files[item.name]].sha256 in known.withdrawn
-            if not is_withdrawn and not (record and item.name in record.seen):
-                unread.add(item.day)
-    return unread
 
 
 def due_for_deletion(workspace: Workspace, as_of: datetime) -> list[ExpiredPartition]:

@@ -4,13 +4,14 @@ import shutil
 from dataclasses import dataclass
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.sources.address import overlap, source_address
 from kiosko_platform.deletion.legal_hold import refuse_under_hold
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.ingest.intake.shared_files import contents_of, has_read, legal_holds
 from kiosko_platform.ingest.write_modes.remains import outlived_rows_path
-from kiosko_platform.record.contracts import load_stored_contract
+from kiosko_platform.record.contracts import applied_contract
 from kiosko_platform.record.entries import Retired
 from kiosko_platform.record.log import log_of, state_of
+from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import source_for
 from kiosko_platform.sources.source import SourceItem
 from kiosko_platform.sources.zip_file import takes
@@ -35,15 +36,15 @@ def removed_datasets(workspace: Workspace) -> list[str]:
 
 def removed_twins(workspace: Workspace, dataset: str) -> list[str]:
     """The removed datasets that read this one's source, and so have copies of its rows."""
-    source = source_address(workspace.project.contract(dataset))
-    removed = removed_datasets(workspace)
-    return [name for name in removed if overlap(source, source_address(last_contract(workspace, name)))]
+    own = Partition(workspace, dataset, None)
+    removed = (Partition(workspace, name, None) for name in removed_datasets(workspace))
+    return [each.dataset for each in removed if has_read(each, own.contract, lambda: contents_of(own))]
 
 
 def last_contract(workspace: Workspace, dataset: str) -> Contract:
-    applied = state_of(workspace, dataset).applied
-    assert applied, "A contract is applied before anything is received."
-    return load_stored_contract(workspace, dataset, applied.contract).contract
+    contract = applied_contract(workspace, dataset)
+    assert contract, "A contract is applied before anything is received."
+    return contract
 
 
 def retirement_of(workspace: Workspace, dataset: str) -> Retirement:
@@ -59,9 +60,10 @@ def retirement_of(workspace: Workspace, dataset: str) -> Retirement:
 
 
 def _landed(workspace: Workspace, dataset: str) -> list[SourceItem]:
-    """The files that were taken in as the dataset's, and that no contract reads now."""
+    """The files that were taken in as the dataset's, and that no contract reads now or keeps under a hold."""
     contract, state = last_contract(workspace, dataset), state_of(workspace, dataset)
     patterns = [str(each.source.files) for each in workspace.project.contracts.values() if each.source.is_landing]
+    patterns += legal_holds(Partition(workspace, dataset, None)).values()
     items = source_for(workspace, contract).discover() if contract.source.is_landing else ()
     return [
         item

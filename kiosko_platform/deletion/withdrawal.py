@@ -61,6 +61,8 @@ def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
         with source, workspace.disk.scratch() as folder:
             last = logged.original_checksum(name, source.fetch(offered[name], folder).sha256)
     checksums = [last] if last and last not in logged.withdrawn else [f.sha256 for f in published if f.file == file]
+    if (partition.day, last) in [(e.day, e.sha256) for e in state.pending_removals if isinstance(e, Withdrawn)]:
+        checksums = []  # The command was cut short, and this one only finishes it.
     is_emptied = bool(contract.source.database and record and name in record.unusable)
     if contract.rows_move or is_emptied:  # The day's earlier extracts go with it.
         checksums = list(dict.fromkeys([*checksums, *(each.sha256 for each in published)]))

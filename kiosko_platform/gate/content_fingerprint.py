@@ -42,6 +42,20 @@ def originals(files: Mapping[Name, tuple[Content, str | None]], contract: Contra
     return found
 
 
+def have_other_keys(one: Content, other: Content, contract: Contract) -> bool:
+    """Whether both files can be read and have keys, and none is in both."""
+    key = contract.keys[0]
+
+    def keys_of(content: Content) -> set[int]:
+        parts = _rows(content, contract, [contract.by_name[name] for name in key])
+        return {each for rows in parts for each in rows.select(key).drop_nulls().hash_rows()}
+
+    with suppress(UnreadableError):
+        own, others = keys_of(one), keys_of(other)
+        return bool(own and others) and own.isdisjoint(others)
+    return False
+
+
 def _records(content: Content, contract: Contract) -> tuple[int, int]:
     """The count and a hash of the well-formed records, whatever their order and spelling."""
     unread = [pl.when(pl.col(name).is_null()).then(text_of(name)) for name in contract.by_name]

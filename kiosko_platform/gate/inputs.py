@@ -29,6 +29,8 @@ class Delivery:
     """The arrival for freshness alone, where that is earlier."""
     unpublished_lines: pl.Series | None = None
     """If rows of it were published before, the lines of all its other records. Published rows stay published."""
+    outliers: pl.Series | None = None
+    """The lines that a learned baseline held, if days that it was learned from have expired since."""
     changed: bool = False
     """Its published rows came from an earlier content, so they give way to repeats within this one."""
     rekeyed: bool = False

@@ -12,7 +12,7 @@ from kiosko_platform.errors import UnfitError
 from kiosko_platform.gate.batches import PIECE, Batch, Piece
 from kiosko_platform.gate.quarantine import HELD, Failing
 from kiosko_platform.gate.rules.baselines import observe
-from kiosko_platform.gate.rules.rule_set import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, RuleSet
+from kiosko_platform.gate.rules.rule_set import ARRIVAL, CLOCK_SKEW, REPEAT, WAIVED, WAS_OUTLIER, RuleSet
 from kiosko_platform.gate.stats import Counts, ValidationStats
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import FAULT, FILE, LINE
@@ -72,6 +72,7 @@ def _prepared(rules: RuleSet, batch: Batch) -> pl.DataFrame:
     if not rules.contract.keys:  # An equal record may be a real one: it can be waived, and is never taken back.
         repeats = repeats.scatter((waived | batch.settled).arg_true(), None)
     facts |= {REPEAT: pl.lit(repeats), WAIVED: pl.lit(waived)}
+    facts[WAS_OUTLIER] = pl.lit(batch.among([each.outliers for each in batch.deliveries]))
     rows = rows.hstack([*batch.cells.text[[LINE, FAULT]], *_selected(rows, *rules.lookups)])
     return rows.with_columns(**facts)
 

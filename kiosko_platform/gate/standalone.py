@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import polars as pl
 from pydantic import ConfigDict, Field
@@ -17,14 +17,16 @@ from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Column, Contract, split_path
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.contracts.loading import load_contract
-from kiosko_platform.contracts.sources.file_pattern import day_in
+from kiosko_platform.contracts.sources.file_pattern import day_in, hour_of
 from kiosko_platform.errors import KioskoError, UnreadableError, naming
 from kiosko_platform.gate.content_fingerprint import originals, outline
 from kiosko_platform.gate.inputs import CheckNote, Delivery, ValidationContext
 from kiosko_platform.gate.quarantine import quarantine_schema
 from kiosko_platform.gate.validate import ValidationResult, validate
 from kiosko_platform.gate.verdict import Verdict
-from kiosko_platform.readers.registry import Content
+from kiosko_platform.readers.casting.values import typed
+from kiosko_platform.readers.chunks import Cells
+from kiosko_platform.readers.registry import Content, format_of
 from kiosko_platform.sources.manifest import modified_at, parse_time, stated_arrival
 from kiosko_platform.sources.zip_file import split_name, unpacked
 from kiosko_platform.storage.parquet import Write, parquet_writer, scan_parquet
@@ -82,8 +84,9 @@ def check(
         raise KioskoError(f"{absent[0]} is not a file. Check the path.")
     tables = _References({table: _given(table, references) for table in dict(contract.references)}, contract)
     with tempfile.TemporaryDirectory() as folder:
-        given = list(_deliveries(contents, contract, as_of, Path(folder)))
-        names, copies = [each.name for each in given], _copies([each.content for each in given], contract)
+        given = sorted(_deliveries(contents, contract, as_of, Path(folder)), key=lambda each: each.sequence)
+        names = [each.name for each in given]
+        copies = {} if contract.delivers == "changes" else _copies([each.content for each in given], contract)
         notes = [CheckNote("volume", f"{names[n]} is a copy of {names[m]}, and counts once") for n, m in copies.items()]
         deliveries = [delivery for n, delivery in enumerate(given) if n not in copies]
         checked = {
@@ -111,8 +114,11 @@ def _deliveries(
             continue
         with naming(content):
             files = unpacked(content, folder, contract.source.files or "")
+        sequence: tuple[float, ...] = ()
+        if contract.delivers == "changes" and not contract.sequence_by:
+            sequence = hour_of(PurePath(contract.source.files or "").name, content.name) or 0, arrival.timestamp()
         for name, path in files.items():
-            yield Delivery(str(content.parent / name) if has_namesakes else name, path, arrival)
+            yield Delivery(str(content.parent / name) if has_namesakes else name, path, arrival, sequence=sequence)
 
 
 @contextmanager
@@ -184,7 +190,20 @@ def _checked(table: str, references: Mapping[str, Data], contract: Contract) -> 
     columns = [_any_text(name=name, optional=True) for name in names_in_checks(contract)]
     text, header = _read_reference(table, data, columns, contract)
     present = set(map(header_key, header))
+    own = {name: contract.by_header[key] for name in text.columns if (key := header_key(name)) in contract.by_header}
+    text = _in_own_notation(text, own, data, contract)
     return with_types(text[[name for name in text.columns if header_key(name) in present]], contract).lazy()
+
+
+def _in_own_notation(text: pl.DataFrame, columns: Mapping[str, str], data: Data, contract: Contract) -> pl.DataFrame:
+    """A text file's column is likely written as the contract's own that it is compared with, if all of it can be."""
+    if isinstance(data, Path | str) and format_of(Path(data)) in ("csv", "tsv"):
+        for name in (name for name in columns if text[name].dtype == pl.String):
+            column = contract.by_name[columns[name]].model_copy(update={"name": name})
+            values = typed(Cells(text[[name]]), [column], contract.source)[name]
+            if values.null_count() == text[name].null_count():
+                text = text.with_columns(values)
+    return text
 
 
 class _References(dict[str, pl.LazyFrame]):
@@ -207,7 +226,9 @@ def _reference(table: str, data: Data, contract: Contract) -> pl.LazyFrame:
         if column.baseline and (path := split_path(column.baseline.from_ or ""))[0] == table:
             columns[column.baseline.by] = _any_text(name=column.baseline.by)
             columns[path[1]] = Column(name=path[1], type="decimal", scale=18)
-    return _read_reference(table, data, list(columns.values()), contract)[0].lazy()
+    own = {to: name for key in contract.links if key.table == table for name, to in key.pairs}
+    text = _read_reference(table, data, list(columns.values()), contract)[0]
+    return _in_own_notation(text, own, data, contract).lazy()
 
 
 def _read_reference(

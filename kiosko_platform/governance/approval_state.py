@@ -26,6 +26,8 @@ class TableState(StoredModel):
     version: str = ""
     sources: list[str] = []
     """Each file pattern or DuckDB table that it has been read from."""
+    fields: list[str] = []
+    """The columns in order, which is all that tells them apart in a file with no header. Lost ones come last."""
     protection_floor: dict[str, Protection] = Field({}, alias="held")
     """The strictest protection that each column, or `COLUMN/PATH`, has had since a lowering was last approved."""
     scope: dict[Dimension, str] = {}

@@ -8,6 +8,7 @@ from kiosko_platform.contracts.access.protection import Protection
 from kiosko_platform.contracts.declared import header_key
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql.lineage import WHOLE_TABLE, ColumnRef
+from kiosko_platform.contracts.write_modes import history_name
 from kiosko_platform.governance.column_protection import ColumnProtection, ColumnProtections, disclosed_columns
 
 
@@ -66,9 +67,12 @@ class RawColumns:
 
     def _key(self, ref: ColumnRef) -> str:
         # A model may take the former name of a dataset, which is still that dataset's id.
-        is_dataset = self.project.tables[ref.table].contract
-        table = self.dataset_ids.get(ref.table, ref.table) if is_dataset else f"models/{ref.table}"
-        return f"{table}.{header_key(ref.column)}"
+        table, name = self.project.tables[ref.table], f"models/{ref.table}"
+        if table.contract:
+            name = self.dataset_ids.get(ref.table, ref.table)
+        elif table.history_of:
+            name = f"models/{history_name(self.dataset_ids.get(table.history_of, table.history_of))}"
+        return f"{name}.{header_key(ref.column)}"
 
     def _is_personal(self, ref: ColumnRef) -> bool:
         return self.protections[ref.table][ref.column].pii

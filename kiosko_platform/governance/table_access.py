@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, get_args
 
 from kiosko_platform.contracts.access.approvals import RepositoryApproval, load_approvals
-from kiosko_platform.contracts.access.protection import Protection
+from kiosko_platform.contracts.access.protection import Mask, Protection
 from kiosko_platform.contracts.contract import Contract, Dimension
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.contracts.model import Model, ModelColumn
@@ -75,6 +75,12 @@ class ProjectAccess:
     waiting: frozenset[tuple[str, ColumnRef]]
     """Each role with `raw_pii`, and a personal column that it gets masked until an approver agrees."""
     grants: RawColumns
+
+    @cached_property
+    def masks(self) -> set[Mask]:
+        """All that are in force."""
+        columns = (in_force for access in self.tables.values() for in_force in access.protections.values())
+        return {part.mask for each in columns for part in (each.protection, *each.paths.values()) if part and part.mask}
 
     @lru_cache(maxsize=1024)  # noqa: B019
     def sensitive_columns(self, table: Table) -> frozenset[str]:

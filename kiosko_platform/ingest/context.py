@@ -59,7 +59,7 @@ def context_of(partition: Partition, others: OtherDays) -> ValidationContext:
     published = {str(path): other for path, other in _published_rows(partition, others)}
     observed = _observed(partition, day, others)
     weeks = [day - timedelta(weeks=n + 1) for n in range(contract.sla.row_count.learn_weeks or 0)]
-    usual_rows = [others[other].rows for other in weeks if other in others]
+    usual_rows = [others[other].rows for other in weeks if other in others and others[other].rows]
     return ValidationContext(
         day, references, published, observed, usual_rows, check_tables=check_tables, profiles=_profiles(partition, day)
     )

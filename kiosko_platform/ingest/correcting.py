@@ -36,6 +36,7 @@ def locators_of(path: Path, contract: StoredContract, lines: Sequence[int]) -> d
             delivered=by_id({name: row[name] for name in names}, contract),
             occurrence=row["__occurrence"],
             of=row["__of"],
+            sheet=contract.contract.source.sheet,
         )
         for row in twins.iter_rows(named=True)
     }
@@ -56,11 +57,14 @@ def corrections_by_line(
 ) -> dict[int, Correction]:
     """The correction in force for each line of a delivery.
 
-    One that was made on an earlier content of the file follows its record, provided that the new content has that
-    record unchanged, and just as often.
+    One that was made on an earlier content of the file, or on another sheet, follows its record, provided that this one
+    has that record unchanged, and just as often.
     """
     own = [correction for correction in stored if correction.file == file or correction.sha256 == sha256]
-    lines = {n: correction.line for n, correction in enumerate(own) if correction.sha256 == sha256}
+    source = contract.contract.source
+    lines = {
+        n: c.line for n, c in enumerate(own) if c.sha256 == sha256 and not source.names_another_sheet(c.place.sheet)
+    }
     # Each is matched on the columns that its record had when it was made.
     moved: dict[tuple[str, ...], dict[int, Row]] = {}
     for n in (n for n in range(len(own)) if n not in lines):

@@ -9,7 +9,7 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.gate.content_fingerprint import originals, outline
+from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
 from kiosko_platform.readers.chunks import LINE, RECORD
 from kiosko_platform.readers.registry import read_text
 from kiosko_platform.record.days import PartitionVersion
@@ -32,13 +32,29 @@ def share_a_record(one: Path, other: Path, contract: Contract) -> bool:
     return False
 
 
+def was_alike_by_chance(partition: Partition, copy: Received, original: Received) -> bool:
+    """For a copy whose original has just changed. Otherwise it stays a copy, or the old rows would come back.
+
+    With a key, it was if the two are now different parts of a snapshot. Without, if it has had content of its own.
+    """
+    deliveries, contract = partition.state.deliveries, partition.contract
+    if not contract.keys:
+        return any(file == copy.file and (original.file, sha256) not in deliveries for file, sha256 in deliveries)
+    return not contract.daily and have_other_keys(partition.copy_path(copy), partition.copy_path(original), contract)
+
+
 def copies_within_day(
-    partition: Partition, files: Mapping[str, Received], known: Mapping[str, str], published: Container[str]
+    partition: Partition,
+    files: Mapping[str, Received],
+    known: Mapping[str, str],
+    published: Container[str],
+    settled: Container[str],
 ) -> dict[str, str]:
     """Each copy's original, both by id: the file that is published, or else the one that came first.
 
     Without a key, a file that was saved another way is a copy too. So is a file's earlier content under a new name,
-    if the corrected file still has any of its records.
+    if the corrected file still has any of its records. The `settled` files are published as they are, and are no
+    copies even if an edit of the contract makes them look alike.
     """
     contract, names = partition.contract, partition.state.names
     resaved: dict[str, str] = {}
@@ -46,11 +62,10 @@ def copies_within_day(
         paths = {each.sha256: partition.copy_path(each) for each in files.values()}
         resaved = originals({sha256: (path, outline(path, contract)) for sha256, path in paths.items()}, contract)
     copies, first = dict(known), dict[str, str]()
-    for each in sorted(
-        files.values(), key=lambda f: (f.file not in published, f.time, len(names[f.file]), names[f.file])
-    ):
+    in_order = sorted(files.values(), key=lambda each: (each.time, len(names[each.file]), names[each.file]))
+    for each in sorted(in_order, key=lambda each: (each.file not in settled, each.file not in published)):
         content = resaved.get(each.sha256, each.sha256)
-        if each.file not in copies and first.setdefault(content, each.file) != each.file:
+        if each.file not in copies and first.setdefault(content, each.file) != each.file and each.file not in settled:
             copies[each.file] = first[content]
     unpublished = {each.sha256: each for file, each in files.items() if file not in copies and file not in published}
     for file, sha256 in () if contract.keys else partition.state.deliveries:

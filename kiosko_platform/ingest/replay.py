@@ -43,12 +43,20 @@ def write_held_lines(quarantine: Path, out: Path) -> None:
     scan(quarantine).select(FILE, LINE, lines, FAILED_CHECKS, REASONS).sink_parquet(out, statistics=False)
 
 
-def held_lines(partition: Partition, version: PartitionVersion) -> dict[str, pl.Series]:
-    """Every line of the quarantined records, by the name that their file had."""
+def held_lines(partition: Partition, version: PartitionVersion, check: str | None = None) -> dict[str, pl.Series]:
+    """Every line of the quarantined records, or of those that fail this check, by the name that their file had."""
     if not version.held:
         return {}
     lines = pl.int_ranges(LINE, pl.col(LINE) + pl.col(LINE_COUNT))
-    held = scan(partition.attachment(version.held)).select(FILE, lines).explode(LINE).cast({LINE: pl.UInt32}).collect()
+    fails = pl.col(FAILED_CHECKS).list.contains(check) if check else pl.lit(True)
+    held = (
+        scan(partition.attachment(version.held))
+        .filter(fails)
+        .select(FILE, lines)
+        .explode(LINE)
+        .cast({LINE: pl.UInt32})
+        .collect()
+    )
     return {str(name): own[LINE] for (name,), own in held.partition_by(FILE, as_dict=True).items()}
 
 
@@ -228,4 +236,5 @@ def _corrected_chunks(
         with ExitStack() as opened:
             yield from in_parallel(partial(read, delivery, contract), open_content(path, contract, opened).chunks)
     except UnreadableError as error:
-        raise UnfitError(f"{file.name} was published, and now {error} Nothing changed.") from None
+        advice = "To read it by today's contract: kiosko run --rejudge"
+        raise UnfitError(f"{file.name} was published, and now {error} Nothing changed. {advice}") from None

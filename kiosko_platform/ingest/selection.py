@@ -10,7 +10,13 @@ import polars as pl
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.inputs import CheckNote, Delivery
 from kiosko_platform.ingest.correcting import corrected_cells, corrections_by_line
-from kiosko_platform.ingest.duplicate_files import TEXT, copies_of_other_days, copies_within_day, record_hashes
+from kiosko_platform.ingest.duplicate_files import (
+    TEXT,
+    copies_of_other_days,
+    copies_within_day,
+    record_hashes,
+    was_alike_by_chance,
+)
 from kiosko_platform.ingest.intake.hours import missing_hours
 from kiosko_platform.ingest.intake.receive import Receipt, stored_copy
 from kiosko_platform.ingest.replay import held_lines, published_marks
@@ -75,7 +81,9 @@ class Selector:
         notes += missing_hours(self.partition, [*receipt.seen, *(names[file] for file in files)])
         copies = {}
         if mode.skips_copies:
-            copies = copies_within_day(self.partition, files, self._known_copies(files), self.published)
+            copies = copies_within_day(
+                self.partition, files, self._known_copies(files), self.published, self._settled(files)
+            )
         notes += [
             CheckNote("volume", f"{names[file]} is a copy of {names[of]}, and counts once")
             for file, of in copies.items()
@@ -88,13 +96,18 @@ class Selector:
         return Selection(inputs, deliveries, {file: (files[file].sha256, of) for file, of in copies.items()}, notes)
 
     def _known_copies(self, files: Mapping[str, Received]) -> dict[str, str]:
-        """A copy stays one when its original is corrected, or the old rows would come back."""
-        known = self.before.copies if self.before else {}
-        return {
-            file: original
-            for file, (sha256, original) in known.items()
-            if original in files and file in files and files[file].sha256 == sha256
-        }
+        known = {}
+        for file, (sha256, original) in self.before.copies.items() if self.before else ():
+            if original in files and file in files and files[file].sha256 == sha256:
+                was = self.published.get(original)
+                has_changed = was and was.sha256 == sha256 != files[original].sha256
+                if not (has_changed and was_alike_by_chance(self.partition, files[file], files[original])):
+                    known[file] = original
+        return known
+
+    def _settled(self, files: Mapping[str, Received]) -> set[str]:
+        published = {(file, each.sha256) for file, each in self.published.items() if each.accepted and not self.rejudge}
+        return {file for file, each in files.items() if (file, each.sha256) in published}
 
     def _last_good(self, file: ValidatedFile) -> Received:
         stored_copy(self.partition, file.file, file.sha256)
@@ -117,6 +130,7 @@ class Selector:
             arrival=self.as_of or received.time,
             fresh_at=None if self.as_of else received.fresh_at,
             unpublished_lines=unpublished,
+            outliers=self._outliers(earlier, fixes) if earlier and not changed else None,
             changed=changed,
             rekeyed=bool(earlier and self.partition.contract_of(earlier).version_key != self.contract.version_key),
             corrections=fixes,
@@ -131,6 +145,20 @@ class Selector:
             return {}
         path = self.partition.copy_path(received)
         return corrections_by_line(self.stored, self.contract, received.file, received.sha256, path)
+
+    def _outliers(self, file: ValidatedFile, fixes: pl.DataFrame | None) -> pl.Series | None:
+        lines = self._outlier_lines.get(file.name)
+        return lines if lines is None or fixes is None else lines.filter(~lines.is_in(fixes[LINE].implode()))
+
+    @cached_property
+    def _outlier_lines(self) -> dict[str, pl.Series]:
+        """There are none unless a day that the baselines were learned from has expired."""
+        day, baselines = self.partition.day, (column.baseline for column in self.contract.contract.columns)
+        window = max((each.learn_days or 0 for each in baselines if each), default=0)
+        expired = (other for other in self.partition.log.state().expired if other)
+        if window and day and self.version and any(0 < (day - other).days <= window for other in expired):
+            return held_lines(self.partition, self.version, "accuracy")
+        return {}
 
     @cached_property
     def _held_lines(self) -> dict[str, pl.Series]:

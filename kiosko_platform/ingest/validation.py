@@ -16,11 +16,11 @@ from kiosko_platform.gate.verdict import CHECKS, Verdict
 from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, store_rows
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
+from kiosko_platform.ingest.edits.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.intake.receive import Receipt, receive
 from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread, unsearchable_files
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
-from kiosko_platform.ingest.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows

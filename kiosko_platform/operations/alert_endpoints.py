@@ -2,8 +2,11 @@
 
 import logging
 import os
+import re
+import socket
 import time
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
@@ -63,12 +66,21 @@ def notify(url: str, title: str, body: str, good_news: bool, skipped: Set[str]) 
         started = time.monotonic()
         if apprise.Apprise(service).notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT):
             return Attempt("sent", recipients.hashes)
-        unanswered = time.monotonic() - started >= service.socket_read_timeout > service.socket_connect_timeout
+        unanswered = time.monotonic() - started >= service.socket_read_timeout and _has_connected(service)
         return Attempt("unanswered" if unanswered else "failed", recipients.hashes)
     except Exception:  # Any of a hundred plugins may raise, with the URL in its message.
         return Attempt("failed", recipients.hashes)
     finally:
         _delivery_tracker.reset(token)
+
+
+def _has_connected(service: Any) -> bool:
+    """For a service whose time ran out. Only a mail server has one limit for connecting and for answering."""
+    if service.socket_connect_timeout < service.socket_read_timeout:
+        return True
+    with suppress(OSError), socket.create_connection((service.smtp_host, service.port), service.socket_read_timeout):
+        return True
+    return False
 
 
 def _service(url: str) -> Any:
@@ -79,11 +91,14 @@ def _service(url: str) -> Any:
     if service is None:
         return None
     service.retry = 0  # Apprise's own retries would forget who was reached in earlier runs.
-    if service.socket_read_timeout == apprise.URLBase.socket_read_timeout:
+    if not re.search("[?&;]rto=", url):
         service.socket_read_timeout = ANSWER_SECONDS
+    service.socket_connect_timeout = min(service.socket_connect_timeout, service.socket_read_timeout / 2)
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # A service refuses a message that is too long.
         service.overflow_mode = apprise.OverflowMode.SPLIT
-    if isinstance(service, NotifyEmail):  # One refused copy would count as a failure for the whole e-mail.
+    if isinstance(service, NotifyEmail):
+        service.socket_connect_timeout = service.socket_read_timeout  # It waits this long for each answer too.
+        # One refused copy would count as a failure for the whole e-mail.
         copied = {*service.cc, *service.bcc} - {address for _, address in service.targets}
         service.targets += [(False, address) for address in sorted(copied)]
         service.cc, service.bcc = set(), set()

@@ -5,13 +5,16 @@ from datetime import date
 
 from kiosko_platform.contracts.project import PLATFORM_ASSETS
 from kiosko_platform.contracts.sql.lineage import ColumnRef
+from kiosko_platform.contracts.tables import Table
 from kiosko_platform.deletion.retirement import last_contract, removed_datasets, removed_twins
 from kiosko_platform.destinations.targets import destination_assets
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.ingest.edits.late_renames import late_renames
+from kiosko_platform.ingest.incidents import report_verdict
 from kiosko_platform.ingest.references import note_unrelated_changes
 from kiosko_platform.pipeline.ignored_files import ignored_file_incidents
 from kiosko_platform.pipeline.polling import report_sources
-from kiosko_platform.record.days import record_of
+from kiosko_platform.record.days import record_of, records
 from kiosko_platform.record.first_runs import record_first_runs
 from kiosko_platform.record.log import state_of
 from kiosko_platform.sources.discovery import scan_landing
@@ -28,6 +31,7 @@ def report_ignored_files(workspace: Workspace, quiet_seconds: float = 0) -> None
 
 def keep_house(workspace: Workspace) -> None:
     _close_moot_incidents(workspace)
+    _reopen_returned_datasets(workspace)
     report_sources(workspace)
     _report_all(workspace, "removed", {name: _removed(workspace, name) for name in removed_datasets(workspace)})
     _report_all(workspace, "contract", {name: _unfit(workspace, name) for name in workspace.project.contracts})
@@ -52,8 +56,7 @@ def _close_moot_incidents(workspace: Workspace) -> None:
     for key, incident in open_on(workspace, "delivery", "run", "destination").items():
         name, day = incident.dataset, incident.day
         if table := project.tables.get(name):
-            has_verdict = table.contract and record_of(workspace, name, day)
-            exists = table.has_step_on(day) and (incident.kind == "failed run" or bool(has_verdict))
+            exists = table.has_step_on(day) and (incident.kind == "failed run" or _has_verdict(workspace, table, day))
         else:
             role, _, granted = name.partition("/")
             is_granted = role in project.policy.roles and granted in project.policy.roles[role].tables
@@ -62,9 +65,29 @@ def _close_moot_incidents(workspace: Workspace) -> None:
             report(workspace, key, None)
 
 
+def _has_verdict(workspace: Workspace, table: Table, day: date | None) -> bool:
+    if table.contract and not record_of(workspace, table.name, day):
+        with workspace.disk.lock(table.name):  # Another run opens the incident just before it stores the verdict.
+            pass
+    return bool(table.contract and record_of(workspace, table.name, day))
+
+
+def _reopen_returned_datasets(workspace: Workspace) -> None:
+    """A removed contract's incidents were cleared. If it is put back, its days are as they were, and don't run."""
+    now = incidents(workspace)
+    for name in workspace.project.contracts:
+        if incident_key("removed", name) in now.open or incident_key("removed", name) in now.resolved:
+            with workspace.disk.lock(name):
+                for day, record in records(workspace, name).items():
+                    if workspace.project.tables[name].has_step_on(day):
+                        report_verdict(workspace, name, day, record)
+
+
 def _removed(workspace: Workspace, dataset: str) -> Incident:
     successors = [name for name in workspace.project.contracts if dataset in removed_twins(workspace, name)]
-    if successors:
+    if heirs := [name for name, old in late_renames(workspace).items() if old == dataset]:
+        advice = f"{heirs[0]} can't take over its history, as it would lose rows or decisions of its own."
+    elif successors:
         advice = f"{successors[-1]} reads its source, and has a record of its own."
     else:
         advice = f"If it was renamed, add `renamed_from: {dataset}` to its new contract."
@@ -88,21 +111,28 @@ def _unfit(workspace: Workspace, dataset: str) -> Incident | None:
         f"published rows of {listed or 'the snapshot'} don't fit the new types, so the table keeps its old ones. "
         f"Undo that edit, have those files sent again, or move the rows that don't fit to quarantine: {command}"
     )
-    return about(workspace, "unfit contract", dataset, None, summary)
+    declared, in_force = (workspace.project.declared or workspace.project), workspace.project.contract(dataset).by_name
+    causes = [
+        f"{column.name} can't become {column.type}"
+        for column in declared.contract(dataset).columns
+        if column.sql_type != in_force[column.name].sql_type
+    ]
+    return about(workspace, "unfit contract", dataset, None, summary).model_copy(update={"causes": causes})
 
 
 def _lost(workspace: Workspace, dataset: str) -> Incident | None:
     if not (found := list(lost_references(workspace, dataset))):
         return None
     counts = [
-        f"{plural(each.rows, 'published row')} with a {' and '.join(each.columns)} that is no longer in {each.table}"
+        f"{plural(each.rows, 'published row')} whose {' and '.join(each.columns)} is no longer in {each.table}"
         for each in found
     ]
     models = dict.fromkeys(name for each in found for name in _joining_models(workspace, dataset, each))
     joins = f". Joins in {', '.join(models)} may drop them" if models else ""
     remedy = "Restore the rows that they refer to, or move them to quarantine: kiosko run --rejudge"
     incident = about(workspace, "lost references", dataset, None, f"{'; '.join(counts)}{joins}. {remedy}")
-    return incident.model_copy(update={"checks": {"consistency": sum(each.rows for each in found)}})
+    causes = [f"{' and '.join(each.columns)} not in {each.table}" for each in found]
+    return incident.model_copy(update={"checks": {"consistency": sum(each.rows for each in found)}, "causes": causes})
 
 
 def _joining_models(workspace: Workspace, dataset: str, lost: LostReferences) -> list[str]:

@@ -6,8 +6,10 @@ from datetime import date
 from pathlib import Path
 
 from kiosko_platform.contracts.project import Project, load_project
+from kiosko_platform.contracts.write_modes import history_name
 from kiosko_platform.governance.renaming import carry_over_protection
-from kiosko_platform.ingest.contract_changes import apply_contract, declared_version, is_applied
+from kiosko_platform.ingest.edits.applying import apply_contract, declared_version, is_applied
+from kiosko_platform.ingest.edits.late_renames import can_be_loaded_again, late_renames
 from kiosko_platform.pipeline.upgrade import upgrade
 from kiosko_platform.record.contracts import load_stored_contract
 from kiosko_platform.record.entries import Renamed
@@ -26,24 +28,30 @@ def open_workspace(
     upgrade(workspace)
     states = stored_states(workspace)
     workspace = replace(workspace, dataset_ids=dataset_ids(workspace.project.contracts, states))
+    if late := [name for name in late_renames(workspace) if can_be_loaded_again(workspace, name)]:
+        workspace = replace(workspace, dataset_ids=dataset_ids(workspace.project.contracts, states, late))
+    if any(states[each].name not in (None, name) for name, each in workspace.dataset_ids.items() if each in states):
+        _log_renames(workspace)
     in_force = {}
-    for name, dataset_id in workspace.dataset_ids.items():
-        if not (state := states.get(dataset_id)) or name not in workspace.project.contracts:
-            continue
-        if state.name and state.name != name:
-            _log_rename(workspace, state.name, name)
-        applied = state.applied
-        if applied and applied.unfit_days and applied.declared == declared_version(workspace.project.tables[name]):
+    for name, table in workspace.project.tables.items():
+        applied = states[each].applied if table.contract and (each := workspace.dataset_ids[name]) in states else None
+        if applied and applied.unfit_days and applied.declared == declared_version(table):
             in_force[name] = load_stored_contract(workspace, name, applied.contract).contract
     return replace(workspace, project=load_project(root, in_force)) if in_force else workspace
 
 
-def _log_rename(workspace: Workspace, old: str, new: str) -> None:
-    with workspace.disk.lock(new):
-        if (log := log_of(workspace, new)).state().name == old:
-            carry_over_protection(workspace, old, new)
-            rename_in_incidents(workspace, old, new)
-            log.append([Renamed(name=new)])
+def _log_renames(workspace: Workspace) -> None:
+    """All at once, as two datasets may have swapped their names."""
+    with workspace.disk.lock("kiosko.renames"):
+        stored = {new: log_of(workspace, new).state().name for new in workspace.dataset_ids}
+        renames = {new: old for new, old in stored.items() if old and old != new}
+        tables = {old: new for new, old in renames.items() if new in workspace.project.contracts}
+        tables |= {history_name(a): history_name(b) for a, b in tables.items() if workspace.project.contract(b).history}
+        carry_over_protection(workspace, tables)
+        rename_in_incidents(workspace, tables)
+        for new in renames:
+            with workspace.disk.lock(new):
+                log_of(workspace, new).append([Renamed(name=new)])
 
 
 def unapplied_contracts(workspace: Workspace) -> list[str]:

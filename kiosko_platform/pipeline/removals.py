@@ -219,7 +219,9 @@ def _refresh_copies(workspace: Workspace, dataset: str) -> list[str]:
     if lagging := [view.name for view in views if not is_current(publisher, view)]:
         raise KioskoError(f"Deleted data of {dataset} is still in {', '.join(lagging[:5])}. Run the command again.")
     names = [*tables, quarantine_name(dataset), *(view.name for view in views)]
-    return drop_python_parts(workspace.acting_as("transformer"), names)
+    state = log_of(workspace, dataset).state()
+    is_erasure = any(isinstance(entry, Erased) for entry in state.pending_removals)
+    return drop_python_parts(workspace.acting_as("transformer"), [*names, *state.former_names], is_erasure)
 
 
 def _clear_destinations(workspace: Workspace, dataset: str) -> list[Found]:

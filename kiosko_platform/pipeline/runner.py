@@ -36,10 +36,6 @@ class RunResult:
     """By asset and day."""
     tasks: int = 0
 
-    @property
-    def messages(self) -> list[str]:
-        return list(dict.fromkeys(self.failures.values()))
-
 
 def run(workspace: Workspace, request: RunRequest, executor: Executor) -> RunResult:
     """Do what is out of date or was asked for. What fails isn't tried again, and holds up only what depends on it."""

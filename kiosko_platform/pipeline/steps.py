@@ -62,11 +62,14 @@ class Attempt(Generic[T]):
     """The results of a model's checks, if it was those that failed."""
 
 
-def attempt(workspace: Workspace, asset: str, day: date | None, step: Callable[[Workspace], T]) -> Attempt[T]:
+def attempt(
+    workspace: Workspace, asset: str, day: date | None, step: Callable[[Workspace], T], is_fresh: bool = False
+) -> Attempt[T]:
     """Do an asset's step, and open or clear its incident. Libraries quote values in errors, so none gets out."""
     key, before = incident_key("run", asset, day), _blocking_incidents(workspace)
     try:
-        workspace = apply_contracts(reopened(workspace))  # A long run may outlast an edit of the contracts.
+        # A long run may outlast an edit of the contracts.
+        workspace = apply_contracts(workspace if is_fresh else reopened(workspace))
         is_table = table_of(workspace.project, asset) in workspace.project.tables  # Then `execute` reports it.
         with nullcontext() if is_table else reported_step(workspace, asset, day), interruptible():
             outcome = Attempt(step(workspace), None)

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
+from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.readers.chunks import Reading
 from kiosko_platform.readers.csv.reader import read_csv
 from kiosko_platform.readers.parquet import read_frame, read_parquet
-from kiosko_platform.readers.text import OLE_SIGNATURE, ZIP_SIGNATURE, TextFile, is_gzip, is_markup
+from kiosko_platform.readers.text import XLS_SIGNATURES, ZIP_SIGNATURE, TextFile, is_gzip, is_markup
 from kiosko_platform.readers.whole_file import settled
 
 Content = Path | pl.DataFrame | pl.LazyFrame
@@ -25,10 +26,10 @@ _UNSUPPORTED = (".xlsb", ".ods", ".numbers", ".zip", ".pdf")
 def format_of(path: Path) -> str:
     """The extension says which. Only `.xls` doesn't, as shops give it to delimited text too."""
     if path.suffix.lower() == ".xls":
-        start = OLE_SIGNATURE
+        start = ZIP_SIGNATURE
         with suppress(OSError), path.open("rb") as file:
             start = file.read(1024)
-        return "excel" if start.startswith((OLE_SIGNATURE, ZIP_SIGNATURE)) or is_markup(start) else "tsv"
+        return "excel" if start.startswith((*XLS_SIGNATURES, ZIP_SIGNATURE)) or is_markup(start) else "tsv"
     return _FORMATS.get((path.with_suffix("") if is_gzip(path) else path).suffix.lower(), "csv")
 
 
@@ -76,3 +77,20 @@ def header_of(content: Content, contract: Contract) -> list[str]:
         for _ in () if reading.header else reading.chunks:  # JSON Lines shows its keys only as it is read.
             pass
         return reading.header
+
+
+_sheets: dict[tuple[str, str], tuple[list[str], list[str]]] = {}
+
+
+def fitting_sheets(path: Path, contract: Contract) -> tuple[list[str], list[str]]:
+    """A workbook's sheets that have the contract's columns, and all its sheets. An erasure asks several times."""
+    if format_of(path) != "excel":
+        return [], []
+    from kiosko_platform.readers.excel.reader import sheet_titles  # openpyxl is slow to import.
+
+    try:
+        if (asked := (sha256_of(path), contract.rules_version)) not in _sheets:
+            _sheets[asked] = sheet_titles(path, contract)
+    except OSError as error:
+        raise UnreadableError(f"can't be opened ({error.strerror}). Check its path and permissions.") from None
+    return _sheets[asked]

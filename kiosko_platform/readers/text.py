@@ -24,6 +24,8 @@ _ENCODING_FIX = (
     "If only this one is, save it as UTF-8."
 )
 OLE_SIGNATURE, ZIP_SIGNATURE = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+XLS_SIGNATURES = (OLE_SIGNATURE, *(bytes([9, version, size, 0]) for version in (0, 2, 4, 8) for size in (4, 6, 8, 16)))
+"""Excel before version 5, and many a till's export, write the sheet's records with no container around them."""
 _SIGNATURES = {
     b"%PDF-": "a PDF document. Export the table as CSV or .xlsx.",
     ZIP_SIGNATURE: "a zip archive or an .xlsx workbook. Give it the extension that it was saved with.",

@@ -1,5 +1,6 @@
 """The contracts that deliveries were validated under, kept so that they can be read the same way again."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from kiosko_platform.contracts.contract import Column, Contract
 from kiosko_platform.contracts.declared import Declared, digest, header_key
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.identity import column_ids
 from kiosko_platform.record.log import state_of
 from kiosko_platform.storage.workspace import Workspace
@@ -51,7 +53,8 @@ class StoredContract(StoredModel):
     @property
     def _reading(self) -> object:
         """All that decides which values a file has, besides the types, the time zone and the null values."""
-        return self.notation, self.contract.source.model_dump(include={"encoding", "header", "quoting", "sheet"})
+        options = self.contract.source.model_dump(include={"encoding", "header", "quoting", "sheet"})
+        return self.notation, options, [column.aliases for column in self.contract.columns]
 
     def reads_otherwise_than(self, other: "StoredContract") -> bool:
         """Whether it may read other values than the other contract did from the same file."""
@@ -62,6 +65,8 @@ class StoredContract(StoredModel):
         theirs = {other.column_ids[column.name]: column for column in other.contract.columns}
         columns = {self.column_ids[column.name]: column for column in self.contract.columns}
         for each in columns.keys() & theirs.keys():
+            if other.contract.source.header:
+                columns[each] = self._with_headers(columns[each], (theirs[each].name, *theirs[each].aliases))
             if columns[each].type == theirs[each].type:
                 columns[each] = columns[each].model_copy(update=theirs[each].model_dump(include={"format", "unit"}))
         if not other.contract.source.header:  # Its fields go by their order, so one that was dropped keeps its place.
@@ -72,6 +77,12 @@ class StoredContract(StoredModel):
             return self
         keys = {"source": keys_of(source), "schema": list(map(keys_of, columns.values()))}
         return StoredContract(keys=self.keys | keys, column_ids={column.name: each for each, column in columns.items()})
+
+    def _with_headers(self, column: Column, headers: Iterable[str]) -> Column:
+        """If it has lost one of these headers to no other column, the column with them for its aliases."""
+        owners = {each: match_header([each], self.contract).names[0] for each in headers if each != column.name}
+        aliases = tuple(each for each, owner in owners.items() if owner in (None, column.name))
+        return column.model_copy(update={"aliases": aliases}) if None in owners.values() else column
 
 
 def keys_of(declared: Declared) -> dict[str, Any]:
@@ -96,6 +107,12 @@ def load_stored_contract(workspace: Workspace, dataset: str, name: str) -> Store
     if stored := workspace.load(StoredContract, "records", *path):
         return stored
     raise KioskoError(f"{workspace.label(workspace.path('records', *path))} is gone. Restore it from a backup.")
+
+
+def applied_contract(workspace: Workspace, dataset: str) -> Contract | None:
+    """The last one that was put into force, even if its file has been removed since."""
+    applied = state_of(workspace, dataset).applied
+    return load_stored_contract(workspace, dataset, applied.contract).contract if applied else None
 
 
 def stored_contracts(workspace: Workspace, dataset: str) -> list[Contract]:

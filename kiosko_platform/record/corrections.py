@@ -22,6 +22,8 @@ class RecordLocator(StoredModel):
     occurrence: int
     of: int
     """How many records of the file have that very text."""
+    sheet: str | None = None
+    """The one that the contract named."""
 
 
 class Correction(StoredModel):

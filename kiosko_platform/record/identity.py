@@ -1,6 +1,6 @@
 """Find the stored dataset and columns that a contract stands for, whatever they are called now."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from itertools import count
 
 from kiosko_platform.contracts.contract import Contract
@@ -15,8 +15,13 @@ def unused_id(name: str, taken: Container[str]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def dataset_ids(contracts: Mapping[str, Contract], states: Mapping[str, DatasetState]) -> dict[str, str]:
-    """The id of each contract's dataset. A stored dataset that has no contract is listed under its last name."""
+def dataset_ids(
+    contracts: Mapping[str, Contract], states: Mapping[str, DatasetState], late: Iterable[str] = ()
+) -> dict[str, str]:
+    """The id of each contract's dataset. A stored dataset that has no contract is listed under its last name.
+
+    The `late` contracts follow their `renamed_from` though they have a record of their own, which is set aside.
+    """
     names = {dataset_id: state.name or dataset_id for dataset_id, state in states.items()}
     sources = {dataset_id: state.applied.source for dataset_id, state in states.items() if state.applied}
     stored_names, ids = set(names.values()), dict[str, str]()
@@ -39,20 +44,46 @@ def dataset_ids(contracts: Mapping[str, Contract], states: Mapping[str, DatasetS
         namesake = contracts.get(names[dataset_id])
         return not namesake or not overlap(source_address(namesake), sources[dataset_id])
 
+    def reads(contract: Contract, dataset_id: str) -> bool:
+        return source_address(contract) == sources.get(dataset_id) and was_left(dataset_id)
+
+    def gives_way(contract: Contract, dataset_id: str) -> bool:
+        """Whether the name has passed to a dataset that reads this one's source. Names may swap."""
+        own = next(each for each, name in names.items() if name == contract.dataset)
+        is_wanted = any(reads(other, own) for other in contracts.values())
+        return reads(contract, dataset_id) and (is_wanted or contract.renamed_from == names[dataset_id])
+
+    def is_unrelated(contract: Contract, dataset_id: str) -> bool:
+        """A new feed under a retired name, in which the people who were erased from that couldn't be looked for."""
+        state = states[dataset_id]
+        headers = [header_key(name) for each in state.erasures for name in state.columns.get(each.column, [])]
+        return (
+            bool(headers)
+            and state.is_retired
+            and was_left(dataset_id)
+            and contract.by_header.keys().isdisjoint(headers)
+        )
+
     new = [name for name in contracts if name not in stored_names]
-    assign(new, lambda contract, each: contract.renamed_from == names[each])
-    assign(new, lambda contract, each: source_address(contract) == sources.get(each) and was_left(each))
-    by_name = {name: dataset_id for dataset_id, name in free.items()}
-    for name in contracts.keys() & by_name.keys() - ids.keys():
-        ids[name] = by_name[name]
-        del free[by_name[name]]
+    assign([*new, *late], lambda contract, each: contract.renamed_from == names[each])
+    assign(new, reads)
+    assign([names[each] for each in free if each in sources and names[each] in contracts and was_left(each)], gives_way)
+    for dataset_id, name in list(free.items()):
+        if name in contracts and name not in ids and not is_unrelated(contracts[name], dataset_id):
+            ids[name] = dataset_id
+            del free[dataset_id]
     assign(list(contracts), lambda contract, each: each in sources and overlap(source_address(contract), sources[each]))
     taken = {*states, *ids.values()}
     for name in contracts:
         if name not in ids:
             ids[name] = unused_id(name, taken)
             taken.add(ids[name])
-    return {name: dataset_id for dataset_id, name in free.items()} | ids
+    removed = {name: dataset_id for dataset_id, name in free.items() if name not in ids}
+    for dataset_id, name in free.items():
+        if name in ids:  # Its name has passed to another dataset.
+            aside = (f"{name}_replaced{n if n > 1 else ''}" for n in count(1))
+            removed[next(each for each in aside if each not in removed and each not in ids)] = dataset_id
+    return removed | ids
 
 
 def _ambiguous(contracts: list[str], stored: list[str]) -> ContractError:
@@ -81,3 +112,12 @@ def column_ids(contract: Contract, known: Mapping[str, list[str]]) -> dict[str, 
             ids[column.name] = match or unused_id(column.name, taken | known.keys())
             taken.add(ids[column.name])
     return {name: ids[name] for name in contract.by_name}
+
+
+def lost_headers(contract: Contract, known: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """Each column that kept its name while all its aliases went to another column, and that other."""
+    owners = {alias: column.name for column in contract.columns for alias in column.aliases}
+    for name, *aliases in known.values():
+        heirs = {owners[alias] for alias in aliases if alias in owners}
+        if name in contract.by_name and heirs and name not in heirs:
+            yield name, min(heirs)

@@ -86,5 +86,5 @@ def state_of(workspace: Workspace, dataset: str) -> DatasetState:
 
 def stored_states(workspace: Workspace) -> dict[str, DatasetState]:
     """Of every dataset that has a log, by its id, whether or not it still has a contract."""
-    ids = sorted(path.name for path in workspace.path("records", "datasets").glob("*/"))
+    ids = sorted(next(os.walk(workspace.path("records", "datasets")), ("", [], []))[1])
     return {dataset_id: DatasetLog(workspace, dataset_id).state() for dataset_id in ids}

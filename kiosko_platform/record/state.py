@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TypeVar
 
+from kiosko_platform.contracts.sources.address import overlap
 from kiosko_platform.record.entries import (
     ContractApplied,
     Entry,
@@ -74,7 +75,10 @@ class DatasetState:
     """Callers share it, so treat it as frozen."""
 
     name: str | None = None
+    former_names: list[str] = field(default_factory=list)
     applied: ContractApplied | None = None
+    sources: list[str] = field(default_factory=list)
+    """Each that it has had."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The last name and aliases of every column that there has been, by its id. The latest come last."""
     first_run: dict[str, int] | None = None
@@ -83,6 +87,8 @@ class DatasetState:
     expired: dict[date | None, list[str]] = field(default_factory=dict)
     removals: list[Removal] = field(default_factory=list)
     purged: int = 0
+    is_retired: bool = False
+    """Nothing has come since its data was deleted."""
 
     def partition(self, day: date | None) -> PartitionState:
         return self.partitions.get(day) or PartitionState()
@@ -110,9 +116,12 @@ class DatasetState:
             self.removals.append(entry)
         match entry:
             case Renamed():
+                self.former_names += [self.name] if self.name else []
                 self.name = entry.name
             case ContractApplied():
-                self.applied = entry
+                if self.is_retired and not any(overlap(each, entry.source) for each in self.sources):
+                    self.expired = {}  # Another feed has the name now.
+                self.applied, self.sources = entry, list(dict.fromkeys([*self.sources, entry.source]))
                 gone = {column: names for column, names in self.columns.items() if column not in entry.columns}
                 self.columns = gone | entry.columns
             case FirstRun():
@@ -125,10 +134,11 @@ class DatasetState:
                 self.partitions[entry.day] = self.partitions[entry.day].emptied()
             case Retired():
                 self.partitions = {day: _copied(each).emptied() for day, each in self.partitions.items()}
-                self.first_run = None
+                self.first_run, self.is_retired = None, True
             case Purged():
                 self.purged = max(self.purged, entry.removals)
             case _:
+                self.is_retired = self.is_retired and not isinstance(entry, Received)
                 self.partitions[entry.day].apply(entry)
 
 

@@ -1,15 +1,15 @@
 """PNG pictures, as the Dagster UI shows no other kind."""
 
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
 
 import polars as pl
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from kiosko_platform.contracts.sql.lineage import WHOLE_TABLE, ColumnRef
+from kiosko_platform.reports.lineage import Lineage
 
 _INK, _EDGE, _PAPER, _PLAIN, _PERSONAL = "#182226", "#b4bcbc", "#ffffff", "#0b5f8a", "#6d3bb0"
 _STATUS = {"PASS": ("#2e8b57", "passed"), "EXCEPTED": ("#f5b42e", "excepted"), "FAIL": ("#b02a22", "failed")}
@@ -45,14 +45,6 @@ def _fitted(text: str, width: float) -> str:
     while _font(14).getlength(text) > width:
         text = text[:-4] + "..."
     return text
-
-
-class Lineage(NamedTuple):
-    table: str
-    columns: Mapping[str, Sequence[ColumnRef]]
-    """The direct sources of each."""
-    notes: Mapping[str, str]
-    """What is written beside each protected column."""
 
 
 def lineage_picture(lineage: Lineage) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import polars as pl
 
 from kiosko_platform.reports.catalog import Listing
-from kiosko_platform.reports.charts import status_chart
 from kiosko_platform.reports.check_results import result_history
 from kiosko_platform.reports.controls import CONTROLS
 from kiosko_platform.reports.lineage import direct_sources
@@ -55,6 +55,14 @@ def _counts(results: pl.DataFrame) -> dict[str, Any]:
     return {"total": results.height, "passed": passed, "excepted": excepted, "failed": failed, "pass_rate": rate}
 
 
+def _has_chart(bundle: Path, summary: Summary) -> bool:
+    """Whether the last bundle's chart shows the same counts."""
+    with suppress(OSError, ValueError):
+        earlier = Summary.model_validate_json((bundle / "governance-summary.json").read_bytes())
+        return earlier.by_domain == summary.by_domain and (bundle / CHART).is_file()
+    return False
+
+
 def write_bundle(workspace: Workspace, listing: Listing, results: pl.DataFrame, as_of: datetime, out: Path) -> Summary:
     """Write the bundle, and return its summary."""
     log = AuditLog(workspace.disk)
@@ -81,7 +89,10 @@ def write_bundle(workspace: Workspace, listing: Listing, results: pl.DataFrame, 
             ("governance-summary.json", summary.model_dump()),
         ):
             (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-        (folder / CHART).write_bytes(status_chart(results))
+        if not _has_chart(out, summary):
+            from kiosko_platform.reports.charts import status_chart  # Pillow is slow to import, and so is drawing.
+
+            (folder / CHART).write_bytes(status_chart(results))
         for path in sorted(folder.iterdir()):
             if out.is_relative_to(workspace.disk.data):
                 workspace.disk.place(path, out / path.name)

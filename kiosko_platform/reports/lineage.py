@@ -1,8 +1,8 @@
 """Following a column up to the delivered files, or down to the roles."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from kiosko_platform.contracts.sql.lineage import WHOLE_TABLE, ColumnRef
 from kiosko_platform.errors import KioskoError
@@ -14,6 +14,16 @@ from kiosko_platform.storage.tables import metadata_of
 from kiosko_platform.storage.workspace import Workspace, partition_name
 from kiosko_platform.tables.python_tables import made_of
 from kiosko_platform.wording import suggest
+
+
+class Lineage(NamedTuple):
+    """What the picture of a table shows."""
+
+    table: str
+    columns: Mapping[str, Sequence[ColumnRef]]
+    """The direct sources of each."""
+    notes: Mapping[str, str]
+    """What is written beside each protected column."""
 
 
 def direct_sources(listing: Listing) -> dict[str, list[str]]:

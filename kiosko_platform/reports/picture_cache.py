@@ -11,7 +11,8 @@ import PIL
 from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.reports import charts
-from kiosko_platform.reports.charts import Lineage, lineage_picture
+from kiosko_platform.reports.charts import lineage_picture
+from kiosko_platform.reports.lineage import Lineage
 from kiosko_platform.storage.disk import Disk, owner_only
 
 CACHE = "pictures.zip"

@@ -4,6 +4,7 @@ import marshal
 import os
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,10 @@ def masked(text: pl.Expr, mask: Mask, key: str) -> pl.Expr:
 
 def masked_paths(documents: pl.Series, paths: Mapping[str, Mask | None], key: str) -> pl.Series:
     """JSON documents with only these paths left, each raw or masked. A path passes through arrays."""
-    parsed = {text: decode(text) for text in documents.drop_nulls().unique()}
+    parsed = dict.fromkeys(documents.drop_nulls().unique())
+    for text in parsed:
+        with suppress(ValueError):  # Text from before the column was json is withheld, until its day has run again.
+            parsed[text] = decode(text)
     parents = {path[:n] for path in paths for n, char in enumerate(path) if char == "."} | {""}
     found: dict[str, dict[str, str]] = {path: {} for path, mask in paths.items() if mask}
 

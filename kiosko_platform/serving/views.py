@@ -61,9 +61,7 @@ class RoleView:
 
 def plan_views(workspace: Workspace) -> dict[str, RoleView]:
     project, now = workspace.project, project_access(workspace)
-    protections = [in_force for access in now.tables.values() for in_force in access.protections.values()]
-    masks = {part.mask for in_force in protections for part in (in_force.protection, *in_force.paths.values()) if part}
-    unknown = frozenset(mask for mask in masks if mask and not mask_version(mask, project.root))
+    unknown = frozenset(mask for mask in now.masks if not mask_version(mask, project.root))
     return _plan(project, now, Conditions(), project.policy.schedule.today(), unknown)
 
 

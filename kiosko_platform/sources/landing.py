@@ -115,6 +115,7 @@ class LandingFolder(Source):
         item = next(iter(changes))
         self.workspace.target("landing", item.name)
         path, members = _file(item), {split_name(each.name)[1]: content for each, content in changes.items()}
+        _aside(path).unlink(missing_ok=True)  # What a killed erasure has left.
         # A zip file may also serve other days, or another dataset.
         if all(members) and (any(members.values()) or self._opened(path).has_data_besides(members)):
             self._replace(item, version, partial(self._opened(path).write_copy, changes=members))
@@ -127,8 +128,7 @@ class LandingFolder(Source):
 
     def _replace(self, item: SourceItem, version: str, write: Callable[[Path], object]) -> None:
         """The file keeps its owner, mode and times."""
-        path = _file(item).resolve()
-        aside = path.with_name(f".erasing-{path.name}")
+        path, aside = _file(item).resolve(), _aside(_file(item))
         try:
             aside.touch(0o600)
             write(aside)
@@ -139,3 +139,7 @@ class LandingFolder(Source):
                 aside.replace(path)
         finally:
             aside.unlink(missing_ok=True)
+
+
+def _aside(path: Path) -> Path:
+    return path.resolve().with_name(f".erasing-{path.resolve().name}")

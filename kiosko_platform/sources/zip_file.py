@@ -15,6 +15,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from kiosko_platform.contracts.sources.file_pattern import day_of, matches
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.readers.chunks import unpack_limit
+from kiosko_platform.readers.text import ZIP_SIGNATURE
 from kiosko_platform.sources.file_names import copy_path, is_ignored
 
 MAX_MEMBERS = 10_000
@@ -80,7 +81,10 @@ class Archive:
             raise UnreadableError(f"holds more than the limit of {MAX_MEMBERS:,} files. Send it as several.")
         # zipfile doesn't notice when a damaged length makes one entry swallow the next.
         swallows = any(_ENTRY_START in entry.comment + entry.extra + entry.orig_filename.encode() for entry in entries)
-        if swallows or not all(0 <= entry.header_offset < size for entry in entries):
+        # In a file that is cut short it may find the directory of a member, such as a workbook, and read that.
+        file.seek(0)
+        is_inner = file.read(4) == ZIP_SIGNATURE and all(entry.header_offset for entry in entries)
+        if swallows or is_inner or not all(0 <= entry.header_offset < size for entry in entries):
             raise UnreadableError("is not a whole zip file. Have it sent again.")
         # zipfile stops at a member's declared size, so a false one can't get round this.
         if sum(entry.file_size for entry in entries) > limit:

@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from itertools import starmap
 from typing import Literal
@@ -204,15 +204,16 @@ def incident_key(topic: Topic, name: str, day: date | None = None) -> str:
     return f"{topic}:{name}/{partition_name(day)}"
 
 
-def rename_in_incidents(workspace: Workspace, old: str, new: str) -> None:
+def rename_in_incidents(workspace: Workspace, renames: Mapping[str, str]) -> None:
     """Let a renamed dataset keep its open incidents, so that nobody is alerted again."""
 
     def renamed(key: str, incident: Incident) -> tuple[str, Incident]:
-        if incident.dataset != old:
+        owner, slash, table = incident.dataset.rpartition("/")  # A role's view is ROLE/TABLE.
+        if not (new := renames.get(table)):
             return key, incident
-        return f"{key.partition(':')[0]}:{key.partition(':')[2].replace(old, new, 1)}", incident.model_copy(
-            update={"dataset": new}
-        )
+        topic, name = key.split(":", 1)
+        name = name.replace(incident.dataset, owner + slash + new, 1)
+        return f"{topic}:{name}", incident.model_copy(update={"dataset": owner + slash + new})
 
     def change(now: Incidents) -> Incidents:
         resolutions = []

@@ -108,6 +108,11 @@ def check_model(
         raise FailedChecksError(table, results)
 
 
+def would_pass(workspace: Workspace, table: Table, new: Path, rivals: list[Path]) -> bool:
+    """As `check_model`, but nothing is stored or reported."""
+    return all(result.status != "FAIL" for result in _results(workspace, table, new, frozenset(), rivals))
+
+
 def _results(
     workspace: Workspace, table: Table, new: Path, sensitive: frozenset[str], rivals: list[Path]
 ) -> Iterator[CheckResult]:

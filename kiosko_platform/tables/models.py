@@ -1,8 +1,7 @@
 """Build models with DuckDB."""
 
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Container, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 
@@ -36,6 +35,7 @@ from kiosko_platform.tables.model_checks import (
     forget_results,
     has_failed,
     sharing_keys,
+    would_pass,
 )
 
 _Inputs = dict[Table, dict[date | None, PartitionMetadata]]
@@ -122,24 +122,45 @@ def build(
 
 
 def _rivals(workspace: Workspace, table: Table, day: date | None, new: Path) -> list[Path]:
-    """The files of other days that have keys of the new version, and will still have them once they are up to date.
+    """The files of other days that have keys of the new version, unless all of them are about to give those up.
 
-    A day that an earlier query made is left out: it is about to be built again, and is checked against this one then.
+    A day gives them up only if its own next version passes the checks, which may take the keys of yet another day.
     """
+    rivals, upcoming = _days_sharing_keys(workspace, table, new, [day]), {day: new}
+    waiting = set(rivals)
+    while waiting:
+        other = waiting.pop()
+        if (inputs := _inputs(workspace, table, other)) is None:
+            continue
+        rows = new.with_name(f"{partition_name(other)}.parquet")
+        if not _would_change(workspace, table, other, inputs, rows, list(upcoming.values())):
+            return list(rivals.values())
+        upcoming[other] = rows
+        waiting |= _days_sharing_keys(workspace, table, rows, upcoming).keys()
+    return []
+
+
+def _days_sharing_keys(
+    workspace: Workspace, table: Table, rows: Path, besides: Container[date | None]
+) -> dict[date | None, Path]:
+    """A day that an earlier query made is left out: it is about to be built again, and is checked then."""
     built = current_partitions(workspace, table).items() if table.declared.primary_key else ()
-    others = {other: each for other, each in built if other != day and each.code_version == table.code_version}
+    others = {day: each for day, each in built if day not in besides and each.code_version == table.code_version}
+    sharing = sharing_keys(table, rows, readable_partitions(workspace, table, others))
+    return {day_named(path.stem): path for path in sharing}
 
-    def keeps_them(other: date | None) -> bool:
-        inputs = _inputs(workspace, table, other)
-        if inputs is None or _is_current(workspace, table, other, inputs):
-            return inputs is not None
-        with suppress(KioskoError):  # If it can't be built, it stays as it is.
-            _query(workspace, table, inputs, upcoming := new.with_name("upcoming.parquet"))
-            return bool(sharing_keys(table, new, [upcoming]))
-        return True
 
-    sharing = sharing_keys(table, new, readable_partitions(workspace, table, others))
-    return [path for path in sharing if keeps_them(day_named(path.stem))]
+def _would_change(
+    workspace: Workspace, table: Table, day: date | None, inputs: _Inputs, out: Path, rivals: list[Path]
+) -> bool:
+    """Whether the day is out of date, and its next version, which is written to `out`, would be published."""
+    if _is_current(workspace, table, day, inputs):
+        return False
+    try:
+        _query(workspace, table, inputs, out)
+        return would_pass(workspace, table, out, rivals)
+    except KioskoError:
+        return False
 
 
 def _query(workspace: Workspace, table: Table, inputs: _Inputs, out: Path) -> None:

@@ -53,11 +53,16 @@ def made_of(workspace: Workspace, name: str) -> AssetMetadata | None:
     return workspace.load(AssetMetadata, "tables", name + _NOTE)
 
 
-def drop_python_parts(workspace: Workspace, changed: Iterable[str]) -> list[str]:
-    """Delete the parts made from an earlier version of these assets, or from such parts. Returns their names."""
+def drop_python_parts(workspace: Workspace, changed: Iterable[str], is_erasure: bool) -> list[str]:
+    """Delete the parts made from an earlier version of these assets, or from such parts. Returns their names.
+
+    An erasure also takes those made from an asset that is gone, as it may be one of these under an earlier name.
+    """
     root, affected, dropped = workspace.target("tables"), set(changed), []
     notes = [path.relative_to(root).as_posix().removesuffix(_NOTE) for path in sorted(root.rglob(f"*{_NOTE}"))]
     left = {name: made for name in notes if (made := made_of(workspace, name))}
+    inputs = {_asset(part) for made in left.values() for part in made.inputs}
+    affected |= {asset for asset in inputs if is_erasure and not folder_of(workspace, asset).exists()}
     while more := {_asset(name) for name, made in left.items() if affected & set(map(_asset, made.inputs))} - affected:
         affected |= more
 

@@ -205,3 +205,31 @@ def test_a_looser_rule_passes_and_needs_no_project(edit, tmp_path):
 
 def test_equal_contracts_have_no_changes(edit):
     assert kiosko(*edit("orders", "sla:", "sla:  # Agreed with the stores.")).stdout == "No changes.\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [("ab", "ba", "breaking"), ("ab", "acb", "breaking"), ("ab", "abc", "compatible")],
+)
+def test_without_a_header_the_order_of_columns_is_how_a_file_is_read(old, new, kind):
+    def headerless(names):
+        columns = ", ".join(f"{{name: {name}, type: integer, optional: {name == 'c'}}}" for name in names)
+        return contract(f"source: {{header: false}}, schema: [{columns}]")
+
+    assert gravest(headerless(old), headerless(new)) == kind
+
+
+def test_rules_that_share_their_sql_are_each_compared():
+    def rules(share):
+        warning = "name: w, sql: a > 0, severity: warn, max_failed_share: 0.01"
+        return contract(f"rules: [{{{RULE}, max_failed_share: {share}}}, {{{warning}}}]")
+
+    assert (gravest(rules(0.5), rules(0.1)), gravest(rules(0.1), rules(0.5))) == ("breaking", "compatible")
+
+
+def test_a_percent_unit_changes_a_workbooks_values_and_days_that_become_due_may_be_missed():
+    assert gravest(with_column("type: float"), with_column("type: float, unit: '%'")) == "breaking"
+    open_ended, ended = (
+        contract(f"source: {{files: 'd/{{date}}.csv'{end}}}") for end in ("", ", due_until: 2026-01-01")
+    )
+    assert (gravest(open_ended, ended), gravest(ended, open_ended)) == ("compatible", "breaking")

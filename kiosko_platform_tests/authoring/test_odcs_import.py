@@ -222,3 +222,14 @@ def test_a_duckdb_table_is_read_from_its_servers_schema(odcs):
 def test_a_measure_is_no_column_that_a_file_must_have(odcs):
     imported = import_odcs(odcs(table("logicalType: integer") + "      - {name: total, semanticType: measure}\n"))
     assert (list(imported.contracts[0].by_name), [each.where for each in imported.omissions]) == (["a"], ["t.total"])
+
+
+def test_null_in_a_list_is_no_value(odcs):
+    rule = "quality: [{metric: invalidValues, arguments: {validValues: [a, null, 'null']}, mustBe: 0}]"
+    assert import_odcs(odcs(table(f"logicalType: string, {rule}"))).contracts[0].columns[0].allowed == ("a", "null")
+
+
+def test_a_second_retention_is_listed_as_left_out(odcs):
+    promises = "slaProperties: [{property: retention, value: 7, unit: y}, {property: retention, value: 30, unit: d}]\n"
+    imported = import_odcs(odcs(table("logicalType: string") + promises))
+    assert (imported.contracts[0].retention.days > 2500, len(imported.omissions)) == (True, 1)

@@ -8,6 +8,7 @@ from kiosko_platform.authoring.draft.drafting import draft_contract
 from kiosko_platform.authoring.draft.patterns import file_pattern
 from kiosko_platform.record.days import records
 from kiosko_platform.tables.combined import changes_by_day
+from kiosko_platform_tests.sources.conftest import zipped
 from kiosko_platform_tests.tables.feeds import DAY1, DAY2, DAY3, KEY, STATUS, deliver, text
 
 DAYS = list(enumerate((DAY1, DAY2, DAY3)))
@@ -117,3 +118,32 @@ def test_a_monthly_file_is_simulated(shop):
     shop.kiosko("simulate", "--days", 70)
     shop.settle()
     assert len(records(shop.workspace, "b")) >= 2
+
+
+def test_zipped_dumps_are_drafted_as_plain_ones_are(shop):
+    content = "id,total\n" + "".join(f"{n},{n % 7}\n" for n in range(40))
+    files = [shop.deliver(f"in/{day}.zip", zipped([("dump.csv", content + f"{99 + n},1\n")])) for n, day in DAYS]
+    shop.kiosko("source", "draft", "--name", "people", *files, "--owner", "me")
+    assert shop.workspace.project.contract("people").write_mode == "replace"
+
+
+def test_a_month_needs_no_separator():
+    assert file_pattern(["items_202610.csv", "items_202611.csv"])["files"] == "items_{month}.csv"
+    assert file_pattern(["store_209501.csv", "store_209502.csv"])["files"] == "store_*.csv"
+
+
+def test_check_orders_a_days_changes_as_a_run_does(shop):
+    shop.contract("t", [KEY, STATUS], "t/{date}_{hour}.csv", write_mode="merge", primary_key=["id"])
+    files = [shop.deliver(f"t/{DAY1}_0{n}.csv", f"id,status\n1,{each}\n") for n, each in enumerate("aba")]
+    checked = shop.kiosko("check", *reversed(files), "--contract", shop.root / "contracts/t.yaml")
+    assert "3 read, 3 accepted" in checked.output
+
+
+def test_check_reads_a_reference_file_in_the_contracts_locale(shop):
+    columns = [{"name": "day", "type": "date"}, {"name": "total", "type": "decimal"}]
+    keys = {"foreign_keys": [{"columns": ["day", "total"], "table": "heads"}]}
+    check = {"name": "known", "failing_rows": "select total from t except select total from heads"}
+    shop.contract("t", columns, source={"locale": "es_CO"}, checks=[check], **keys)
+    file = shop.deliver("t.csv", "day;total\n03/08/2026;1.500\n")
+    checked = shop.kiosko("check", file, "--contract", shop.root / "contracts/t.yaml", "--ref", f"heads={file}")
+    assert "1 read, 1 accepted" in checked.output

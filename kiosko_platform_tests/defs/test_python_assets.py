@@ -66,6 +66,21 @@ def test_an_extension_is_loaded_stored_listed_traced_and_erased(people):
 
 
 @pytest.mark.slow
+def test_an_erasure_reaches_what_an_asset_made_before_its_input_was_renamed(shop):
+    source = "import dagster as dg, polars as pl\n@dg.asset\ndef top(a: pl.DataFrame) -> pl.DataFrame:\n    return a\n"
+    (shop.root / "extensions.py").write_text(source)
+    columns = [{"name": "email", "type": "string", "pii": True}]
+    shop.contract("a", columns, "people.csv")
+    shop.deliver("people.csv", "email\nann@example.org\nbo@example.org\n")
+    shop.run()
+    for file in ("extensions.py", "contracts/a.yaml"):
+        (shop.root / file).unlink()
+    shop.contract("c", columns, "people.csv")
+    shop.settle()
+    shop.kiosko("forget", "c", "email=ann@example.org", "--reason", "Asked", "--apply")
+    assert shop.files_holding("ann@") == []
+
+
 def test_a_merged_asset_is_stored_and_stays_in_the_catalog_and_the_lineage(people):
     lineage = dg.TableColumnLineage({"n": [dg.TableColumnDep(dg.AssetKey("people"), "email")]})
 

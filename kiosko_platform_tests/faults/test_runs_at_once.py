@@ -1,10 +1,12 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import duckdb
 import pytest
 
+from kiosko_platform.ingest import validation
+from kiosko_platform.pipeline.housekeeping import keep_house
 from kiosko_platform_tests.till import D1, D2, D3
 
 
@@ -20,6 +22,23 @@ def test_steps_that_race_double_no_key(till):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(till.settle, (D3, D2, D1, D1)))
     assert till.ids("takings") == [f"own{D1}", f"own{D2}", f"own{D3}", "shared"]
+
+
+def test_another_run_does_not_clear_an_incident_whose_verdict_is_about_to_be_stored(till, monkeypatch):
+    till.sell(D1, "shared")
+    till.settle()
+    till.sell(D2, "shared", "own")
+    others, save = [], validation.save_record
+
+    def late(*arguments):
+        others.append(pool.submit(keep_house, till.workspace))
+        wait(others, timeout=0.5)
+        save(*arguments)
+
+    monkeypatch.setattr(validation, "save_record", late)
+    with ThreadPoolExecutor(1) as pool:
+        till.settle()
+    assert others and [alert for alert in till.alerts() if alert[0] == "cleared"] == []
 
 
 @pytest.mark.slow

@@ -157,6 +157,18 @@ def reviewed(shop):
     return open_crm(shop, policy=f"approvers: [someone_else]\napprovals: repository\n{POLICY}")
 
 
+def test_a_used_approval_stays_used_when_its_file_follows_a_rename(reviewed):
+    change(reviewed, PEOPLE, EMAIL, PLAIN)
+    (other := checkout(reviewed)).kiosko("source", "approve", "people", "--lowering", "contact")
+    merge(other, reviewed)
+    change(reviewed, PEOPLE, PLAIN, EMAIL)
+    reviewed.edit(PEOPLE, "dataset: people", "dataset: crew")
+    reviewed.edit(ROLES, "people:", "crew:")
+    reviewed.edit("contracts/approvals/people.yaml", "table: people", "table: crew")
+    change(reviewed, PEOPLE, EMAIL, PLAIN)
+    assert seen(reviewed, table="crew") == tokens(reviewed)
+
+
 def test_a_lowering_that_is_approved_in_another_checkout_applies_once(reviewed):
     change(reviewed, PEOPLE, EMAIL, PLAIN)
     assert seen(reviewed) == tokens(reviewed)

@@ -180,7 +180,7 @@ def test_a_foreign_key_releases_rows_and_notices_those_that_lose_their_row(retur
     returns.deliver("sales.csv", "store,ticket\nnorth,2\nsouth,1\n")
     returns.settle()
     assert returns.table("returns").height == 2
-    assert "1 published row with a store and ticket that is no longer in sales" in str(open_incidents(returns))
+    assert "1 published row whose store and ticket is no longer in sales" in str(open_incidents(returns))
 
 
 def test_an_erasure_names_the_rows_that_refer_to_the_person_by_a_foreign_key(returns):

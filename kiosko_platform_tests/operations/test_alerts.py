@@ -162,11 +162,20 @@ def test_endpoints_that_take_five_seconds_get_the_alert_once(shop, inbox, monkey
 
 
 def test_an_endpoint_that_never_answers_gets_an_alert_twice_at_most(shop, inbox, monkeypatch):
-    monkeypatch.setenv("KIOSKO_ALERT_URLS", f"{inbox.url}?rto=0.3&cto=0.29")
+    monkeypatch.setenv("KIOSKO_ALERT_URLS", f"{inbox.url}?rto=0.3")
     inbox.seconds = 2
     notice(shop, "first")
     assert [send(shop) for _ in range(3)] == [1, 0, 0]
     assert inbox.titles == ["drift in first"] * 2
+
+
+def test_so_does_a_mail_server_that_answers_too_late(shop, monkeypatch):
+    with open_mailbox() as mailbox:
+        monkeypatch.setenv("KIOSKO_ALERT_URLS", f"{mailbox.url}&to=ana@example.org&rto=0.5")
+        mailbox.seconds = 0.7
+        notice(shop, "first")
+        assert [send(shop) for _ in range(3)] == [1, 0, 0]
+    assert mailbox.subjects == {"ana@example.org": ["Kiosko: drift in first"] * 2}
 
 
 def test_an_alert_that_an_endpoint_refuses_holds_back_only_those_of_its_own_incident(shop, inbox):

@@ -152,6 +152,38 @@ def test_a_resolved_incident_stays_closed_until_its_cause_changes(till):
     assert [event for event, *_ in till.alerts()] == ["opened", "opened", "cleared", "cleared", "opened"]
 
 
+def test_a_resolved_day_fails_no_run_that_validates_it_again_unasked(shop):
+    shop.contract("s", ID, "s/{date}.csv", {"end": D1})
+    shop.deliver(f"s/{D1}.csv", "id\nx\n")
+    shop.settle()
+    shop.kiosko("resolve", "s", "--day", D1, "--reason", "lost")
+    shop.contract("s", [ID[0] | {"maximum": 9}], "s/{date}.csv", {"end": D1})
+    assert list(shop.run()) == [("s", D1)]
+
+
+def test_resolved_lost_references_open_again_for_another_column(shop):
+    shop.contract("s", [{"name": name, "type": "integer", "references": f"{name}s.id"} for name in ("item", "till")])
+    shop.deliver("s.csv", "item,till\n1,1\n")
+    for name in ("items", "tills"):
+        shop.contract(name, [ID[0] | {"unique": True}])
+        shop.deliver(f"{name}.csv", "id\n1\n")
+    shop.settle()
+    for name in ("items", "tills"):
+        shop.deliver(f"{name}.csv", "id\n2\n")
+        shop.settle()
+        shop.kiosko("resolve", "s", "--reason", "known")
+    assert events(shop) == [("opened", "lost references"), ("cleared", "lost references")] * 2
+
+
+def test_resolved_unfit_types_open_again_for_another_column(shop):
+    shop.deliver("s.csv", "a,b\nx,y\n")
+    for types in (("string", "string"), ("integer", "string"), ("integer", "integer")):
+        shop.contract("s", [{"name": name, "type": kind} for name, kind in zip("ab", types, strict=True)])
+        shop.settle()
+        shop.kiosko("resolve", "s", "--reason", "known", status=None)
+    assert events(shop) == [("opened", "unfit contract"), ("cleared", "unfit contract")] * 2
+
+
 def test_resolve_says_what_it_cannot_close(shop):
     shop.contract("sales", ID, "{date}.csv", {"start": D1})
     shop.declare("models/nobodys", query="select id from sales")

@@ -3,7 +3,7 @@
 import pytest
 
 from kiosko_platform.errors import KioskoError
-from kiosko_platform_tests.tables.feeds import DAY1, DAY2, EMAIL, KEY, ago, deliver, rows, text
+from kiosko_platform_tests.tables.feeds import DAY1, DAY2, DAY3, EMAIL, KEY, ago, deliver, rows, text
 
 FILES, CITY, HEADERLESS = "t/{date}*.csv", text("city"), {"header": False}
 DELETED_SOON = {"days": 5, "on_expiry": "delete"}
@@ -47,6 +47,21 @@ def test_a_run_says_that_stored_days_keep_their_reading_and_a_new_file_for_one_i
     with pytest.raises(KioskoError, match="reads other values"):
         shop.settle()
     assert rows(shop, "t") == "1,1.25"
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_stored_files_keep_a_column_whose_alias_is_replaced(shop, optional):
+    shop.contract("t", [KEY, text("city", optional=optional, aliases=["Town"])], FILES)
+    deliver(shop, f"t/{DAY1}.csv", "id,Town", "1,Cali")
+    deliver(shop, f"t/{DAY3}.csv", "id,Town,Place", "3,Quito,Centro")
+    shop.settle()
+    shop.contract("t", [KEY, text("city", optional=optional, aliases=["Place"])], FILES)
+    deliver(shop, f"t/{DAY2}.csv", "id,Place", "2,Lima")
+    shop.settle()
+    assert rows(shop, "t") == "1,Cali 2,Lima 3,Quito"
+    if optional:
+        shop.settle(rejudge=True)
+        assert rows(shop, "t") == "1, 2,Lima 3,Centro"
 
 
 def test_a_new_word_for_missing_releases_rows_and_applies_to_published_ones(shop):

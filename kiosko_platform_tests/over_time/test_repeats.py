@@ -6,6 +6,7 @@ import time
 import pytest
 
 from kiosko_platform_tests.over_time.books import AMOUNT, D1, D2, D3, EMAIL, ID, TIME
+from kiosko_platform_tests.tables.feeds import ago
 
 
 def sales(*hours, day=D1):
@@ -153,3 +154,111 @@ def test_withdrawing_a_copy_never_takes_the_originals_rows(books, has_run):
     assert books.total() == (1, 10)
     assert "with the same content" in " ".join(books.apply("withdraw", "s", f"s/{D1}_a.csv").stdout.split())
     assert books.table("s").is_empty()
+
+
+def test_three_rolling_exports_count_each_record_once(books):
+    books.dataset(TIME, AMOUNT, event_time="at")
+    for name, hours in {"a": range(1, 7), "b": range(2, 8), "c": range(6, 11)}.items():
+        books.send(f"s/{D1}_{name}.csv", *sales(*hours))
+        books.settle()
+    assert books.total() == (10, 10)
+
+
+def test_an_erasure_does_not_make_two_overlapping_files_look_alike_by_chance(books):
+    books.dataset(TIME, AMOUNT, event_time="at")
+    for name, hours in {"a": (1, 2, 3, 4), "b": (3, 4, 5, 6)}.items():
+        books.send(f"s/{D1}_{name}.csv", "at,amount", *(f"{D1} 0{hour}:00:00,{hour}" for hour in hours))
+    books.settle()
+    books.apply("forget", "s", "amount=3")
+    assert books.total() == (5, 18)
+
+
+def test_pages_that_shift_are_no_copies_for_good(books):
+    books.dataset(ID, files="s/*.csv")
+    for pages in ({1: "34", 2: "12"}, {3: "12"}, {1: "56", 2: "34"}):
+        for page, ids in pages.items():
+            books.send(f"s/page{page}.csv", "id", *ids)
+        books.settle()
+    assert books.rows() == list("123456")
+
+
+def test_a_file_that_was_like_another_for_a_while_counts_again(books):
+    books.dataset(AMOUNT, files="s/*.csv")
+    for files in ({"n": "12", "s": "13"}, {"n": "13"}, {"s": "7"}):
+        for name, amounts in files.items():
+            books.send(f"s/{name}.csv", "amount", *amounts)
+        books.settle()
+    assert books.total() == (3, 11)
+
+
+def test_a_dropped_column_makes_no_published_file_a_copy(books):
+    books.dataset(EMAIL, AMOUNT)
+    for name in ("north", "south"):
+        books.send(f"s/{D1}_{name}.csv", "email,amount", f"{name}@example.org,100")
+    books.settle()
+    books.dataset(AMOUNT)
+    for step in (books.settle, books.rebuild):
+        step()
+        assert books.total() == (2, 200)
+
+
+def test_an_outlier_stays_held_once_the_days_that_showed_it_have_expired(books):
+    price = AMOUNT | {"baseline": {"by": "email", "learn_days": 30}}
+    books.dataset(ID, EMAIL, price, retention={"days": 30})
+    for n in range(4):
+        usual = [f"{n * 100 + i},a@example.org,10" for i in range(12)]
+        books.send(f"s/{ago(33 - n)}.csv", "id,email,amount", *usual, *(["999,a@example.org,9999"] if n == 3 else []))
+    books.settle()
+    books.kiosko("retention", "--apply")
+    books.apply("forget", "s", "id=301")
+    assert books.total() == (11, 110)
+    books.correct(ago(30), amount="11")
+    assert books.total() == (12, 121)
+
+
+def test_an_empty_day_teaches_no_row_count(books):
+    books.dataset(ID, sla={"row_count": {"learn_weeks": 4}})
+    for week, rows in enumerate((12, 12, 12, 0, 0, 0, 12)):
+        books.send(f"s/{ago(70 - 7 * week)}.csv", "id", *(str(week * 100 + n) for n in range(rows)))
+    assert books.settle().verdict["volume"].status == "PASS"
+
+
+@pytest.mark.parametrize("files", ["s/{date}*.csv", "s/*.csv"], ids=["daily", "snapshot"])
+def test_a_backup_that_was_only_ever_a_copy_stays_one(books, files):
+    books.dataset(ID, AMOUNT, files=files)
+    for rows in (["1,10"], ["1,10", "2,20", "3,30"]):
+        for name in ("a", "a_copy"):
+            books.send(f"s/{D1}_{name}.csv", "id,amount", *rows)
+        books.settle()
+    books.send(f"s/{D1}_a.csv", "id,amount", " 1,11", "02,20")
+    books.settle()
+    books.apply("forget", "s", "id=1")
+    assert books.rows() == ["2,20.00"]
+
+
+def test_a_file_that_is_overwritten_with_anothers_content_is_the_copy(books):
+    books.dataset(AMOUNT)
+    books.send(f"s/{D1}_a.csv", "amount", "1")
+    books.send(f"s/{D1}_b.csv", "amount", "1000")
+    books.settle()
+    books.deliver(f"s/{D1}_a.csv", "amount\n1000\n", received_at=f"{D1}T01:00:00Z")
+    books.settle()
+    assert books.total() == (1, 1000)
+
+
+def test_a_file_of_one_record_does_not_join_two_stores(books):
+    books.dataset(TIME, AMOUNT, event_time="at")
+    for name, hours in {"a": (1, 3, 5, 7, 9, 11, 13), "b": (2, 4, 5, 8, 9, 12, 14), "c": (5,)}.items():
+        books.send(f"s/{D1}_{name}.csv", *sales(*hours))
+    books.settle()
+    assert books.total() == (14, 14)
+
+
+def test_a_stale_backup_stays_a_copy_as_a_snapshots_keys_turn_over(books):
+    books.dataset(ID, files="s/*.csv")
+    books.send("s/a_copy.csv", "id", "1", "2")
+    for ids in ("12", "23", "34"):
+        books.send("s/a.csv", "id", *ids)
+        os.utime(books.data / "landing/s/a_copy.csv")
+        books.settle()
+    assert books.rows() == ["3", "4"]

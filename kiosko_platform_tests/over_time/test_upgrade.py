@@ -245,11 +245,18 @@ def test_an_erasure_reaches_a_file_that_only_the_release_could_read_and_spares_i
     old.deliver("people.csv", f"id,email,Price €\n1,ann@example.org,1\n2,{ERASED},2\n")
     old.kiosko("run")
     shop = Shop(old.root)
-    shop.kiosko("forget", "people", f"email={ERASED}", "--reason", "asked", "--apply", status=1)
-    assert shop.table("people")["id"].to_list() == [1]
-    shop.contract("people", [*PEOPLE[:2], price | {"aliases": ["Price €"]}])
+    shop.kiosko("forget", "people", f"email={ERASED}", "--reason", "asked", "--apply")
+    assert (shop.table("people")["id"].to_list(), shop.files_holding(ERASED)) == ([1], [])
+
+
+def test_an_optional_column_that_only_the_release_found_keeps_its_values(old):
+    price = {"name": "cost", "type": "integer", "aliases": ["Price $"], "optional": True}
+    old.contract("people", [PEOPLE[0], price])
+    old.deliver("people.csv", "id,Price €\n1,7\n")
+    old.kiosko("run")
+    (shop := Shop(old.root)).contract("people", [PEOPLE[0], price | {"minimum": 0}])
     shop.settle()
-    assert (shop.table("people")["id"].to_list(), shop.files_holding(ERASED)) == ([1], ["landing/people.csv"])
+    assert shop.table("people").rows() == [(1, 7)]
 
 
 def test_an_erasure_names_the_copy_that_a_rename_under_the_release_left(old):

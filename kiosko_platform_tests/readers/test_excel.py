@@ -1,3 +1,4 @@
+import struct
 import zipfile
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -260,6 +261,21 @@ def test_an_xls_whose_emoji_xlrd_cannot_join_says_so(tmp_path):
     write_xls(tmp_path / "notes.xls", [["note"], *([f"gracias {n} 😀😀😀"] for n in range(2000))])
     with pytest.raises(KioskoError, match="such as an emoji"):
         run_full_gate(tmp_path / "notes.xls", contract({"name": "note", "type": "string"}))
+
+
+def test_a_bare_sheet_as_old_scripts_write_it_is_read_in_the_contracts_encoding(tmp_path):
+    def record(code, layout, *values, text=""):
+        data = struct.pack(f"<{layout}", *values) + text.encode("cp1252")
+        return struct.pack("<HH", code, len(data)) + data
+
+    texts = [(0, 0, "note"), (0, 1, "n"), (1, 0, "“Ñu” 5€")]
+    cells = [record(0x204, "4H", row, column, 0, len(text), text=text) for row, column, text in texts]
+    parts = [record(0x809, "4H", 0, 0x10, 0, 0), *cells, record(0x203, "3Hd", 1, 1, 0, 4.5), record(10, "")]
+    (path := tmp_path / "old.xls").write_bytes(b"".join(parts))
+    columns = {"name": "note", "type": "string"}, {"name": "n", "type": "float"}
+    with pytest.raises(KioskoError, match=r"set source\.encoding"):
+        run_full_gate(path, contract(*columns))
+    assert run_full_gate(path, contract(*columns, source={"encoding": "cp1252"})).clean.rows() == [("“Ñu” 5€", 4.5)]
 
 
 def test_an_xls_formula_that_a_script_wrote_is_no_missing_value(tmp_path):

@@ -2,10 +2,13 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import uuid4
 
 import pytest
 from jsonschema import Draft202012Validator, FormatChecker
@@ -16,6 +19,7 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.reports import openlineage
 from kiosko_platform.reports.openlineage.client import client
 from kiosko_platform.reports.openlineage.datasets import describe_step
+from kiosko_platform.reports.openlineage.events import run_event
 from kiosko_platform_tests.commands import REPOSITORY, kiosko
 from kiosko_platform_tests.governance.crm import open_crm
 from kiosko_platform_tests.servers.postgres import Postgres
@@ -214,6 +218,19 @@ def test_a_sqlite_source_is_named_by_its_absolute_path_as_any_file_is(shop, monk
     declare(shop, {"database": {"url_env": "SHOP_DB", "table": "sales"}}, {"name": "id", "type": "integer"})
     [source] = describe_step(shop.workspace, raw_name("sales"), None).inputs
     assert (source.namespace, source.name) == ("file", f"{shop.workspace.project.root}/till.db/sales")
+
+
+def test_a_source_table_is_only_named_and_lineage_uses_its_own_column_names(shop, monkeypatch):
+    monkeypatch.setenv("SHOP_DB", "sqlite:///till.db")
+    with closing(sqlite3.connect(shop.root / "till.db")) as database:
+        database.executescript("create table sales (sale_no int, note text); insert into sales values (1, 'a')")
+    columns = {"name": "id", "type": "integer", "aliases": ["sale_no"]}, {"name": "n", "type": "date", "optional": True}
+    declare(shop, {"database": {"url_env": "SHOP_DB", "table": "sales"}}, *columns)
+    shop.settle()
+    event = run_event(shop.workspace, raw_name("sales"), None, str(uuid4()), "COMPLETE", None)
+    lineage = event.outputs[0].facets["columnLineage"].fields
+    assert {name: [each.field for each in found.inputFields] for name, found in lineage.items()} == {"id": ["sale_no"]}
+    assert event.inputs[0].facets == {}
 
 
 def test_the_console_transport_prints_the_events(till, collector, capsys):

@@ -5,7 +5,8 @@ import pytest
 
 from kiosko_platform.contracts.sql.lineage import ColumnRef
 from kiosko_platform.reports import picture_cache
-from kiosko_platform.reports.charts import Lineage, lineage_picture
+from kiosko_platform.reports.charts import lineage_picture
+from kiosko_platform.reports.lineage import Lineage
 from kiosko_platform.reports.picture_cache import CACHE, lineage_pictures
 from kiosko_platform.storage.disk import Disk
 

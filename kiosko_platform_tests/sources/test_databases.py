@@ -1,11 +1,13 @@
 """A project whose source is a database, over time."""
 
 import json
+import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from random import Random
 
 import polars as pl
@@ -16,6 +18,7 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.pipeline.polling import poll_sources
 from kiosko_platform.sources.database import table
 from kiosko_platform.sources.database.opening import open_database
+from kiosko_platform.sources.database.sqlite import open_sqlite
 from kiosko_platform.storage.incidents import incidents
 from kiosko_platform_tests.servers.processes import PASSWORD
 from kiosko_platform_tests.servers.relay import relay
@@ -505,3 +508,30 @@ def test_a_view_that_changes_by_itself_is_extracted_again(shop, database):
         shop.settle()
         seen.update(ids(shop))
     assert len(seen) == 4
+
+
+def test_a_sqlite_log_that_was_just_written_is_no_proof_that_nothing_changes(tmp_path):
+    path, config = tmp_path / "till.db", DatabaseConfig(url_env="SHOP_DB", table="sales")
+    with closing(sqlite3.connect(path)) as writer:
+        writer.executescript("pragma journal_mode = wal; create table sales (id int); insert into sales values (1)")
+        with open_sqlite(path, config, "UTC") as reader:
+            assert reader.state is None
+        os.utime(f"{path}-wal", (0, 0))
+        with open_sqlite(path, config, "UTC") as reader:
+            assert reader.state
+
+
+def test_sqlite_counts_a_day_that_does_not_exist_as_none_however_old(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
+        writer.executescript("create table sales (day text); insert into sales values ('2026-02-30'), ('2026-02-28')")
+    with open_sqlite(path, DatabaseConfig(url_env="SHOP_DB", table="sales", day_column="day"), "UTC") as reader:
+        assert {day: each.rows for day, each in reader.checksums(date(2026, 8, 1)).items()} == {None: 1}
+
+
+@only("postgres")
+@pytest.mark.parametrize("parsed", ["to_tsquery(email || ' a b')::text", "email::regclass::text"])
+def test_a_query_that_parses_a_value_does_not_quote_it(shop, database, parsed):
+    database("create table sales (email text); insert into sales values ('eva@example.org')")
+    declare(shop, {"database": {"url_env": "SHOP_DB", "query": f"select {parsed} as email from sales"}}, EMAIL)
+    shop.settle()
+    assert ["eva@" in each for each in problems(shop)] == [False]

@@ -196,3 +196,12 @@ def test_an_erasure_writes_a_zip_once_however_many_members_and_days_have_the_per
     shop.kiosko("forget", "sales", "id=0", "--reason=asked", "--apply")
     assert (ids(shop), len(written), list(members_of(path))) == ([1, 2, 3, 4], 1, names)
     assert not any("person0@" in text for text in members_of(path).values())
+
+
+def test_a_cut_zip_is_not_taken_for_the_workbook_in_it(tmp_path):
+    with ZipFile(path := tmp_path / "day.zip", "w", ZIP_STORED) as archive:
+        archive.writestr("north.xlsx", zipped([("xl/workbook.xml", "<workbook/>")]))
+        archive.writestr("south.csv", "id\n1\n" * 100)
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(UnreadableError, match="not a whole zip"), open_archive(path):
+        pass

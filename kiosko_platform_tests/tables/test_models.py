@@ -39,6 +39,23 @@ def test_two_days_may_swap_a_models_keys(events):
         events.settle()
 
 
+@pytest.mark.parametrize("failing", [DAY2, DAY3])
+def test_a_day_cannot_take_a_key_from_one_that_keeps_it_by_failing(events, failing):
+    check = {"name": "small", "failing_rows": "select * from kinds where id > 90"}
+    events.model("kinds", "select kind, id from events", daily=True, primary_key=["kind"], checks=[check])
+    events.contract("events", [KEY, KIND], "events/{date}.csv", {"start": DAY1, "end": DAY3})
+    deliver(events, f"events/{DAY3}.csv", "id,kind", "3,3")
+    events.settle()
+    for n, day in enumerate((DAY1, DAY2, DAY3), 1):
+        deliver(events, f"events/{day}.csv", "id,kind", f"{99 if day == failing else n},{n + 1}")
+    with pytest.raises(KioskoError, match="fails its checks"):
+        events.settle()
+    assert events.table("kinds")["kind"].is_unique().all()
+    deliver(events, f"events/{failing}.csv", "id,kind", f"9,{3 if failing == DAY2 else 4}")
+    events.settle()
+    assert rows(events, "kinds", "kind") == "2 3 4"
+
+
 def test_a_model_that_waits_for_one_inputs_day_is_not_current_and_nor_is_its_total(events):
     events.contract("payments", [KEY], "payments/{date}.csv", {"start": DAY1, "end": DAY3})
     deliver(events, f"payments/{DAY1}.csv", "id", "1")

@@ -23,13 +23,14 @@ from kiosko_platform.authoring.draft.inference import (
     typed_proposal,
     written,
 )
+from kiosko_platform.authoring.draft.patterns import day_of_sample
 from kiosko_platform.authoring.draft.personal import may_identify_people, personal_columns
 from kiosko_platform.authoring.draft.profile import Prescan, survey
 from kiosko_platform.authoring.draft.table_definition import DeclaredTable
 from kiosko_platform.authoring.draft.write_mode import propose_write_mode
 from kiosko_platform.contracts.contract import NUMBERS, Contract
 from kiosko_platform.contracts.declared import header_key, header_signs
-from kiosko_platform.contracts.sources.file_pattern import date_formats, day_in
+from kiosko_platform.contracts.sources.file_pattern import date_formats
 from kiosko_platform.contracts.sources.source import WEEKDAYS
 from kiosko_platform.errors import KioskoError, UnreadableError, naming
 from kiosko_platform.wording import plural
@@ -242,7 +243,7 @@ def _propose_calendar(
         origin.offers.append(("timezone", "Europe/Madrid", "Times have no offset, and count as UTC. Name their zone."))
     rows: Counter[Any] = Counter()
     for path, count in found.rows.items():
-        if day := day_in(contract.source.files or "", path):
+        if day := day_of_sample(contract.source.files, path):
             rows[day] += count
     if not rows:
         return

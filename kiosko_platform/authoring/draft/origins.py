@@ -71,9 +71,11 @@ def _source_of(names: Sequence[str], reading: Mapping[str, Any]) -> dict[str, An
 
 def _data_files(files: Sequence[Path], folder: Path) -> list[Path]:
     found: list[Path] = []
-    for path in files:
+    for n, path in enumerate(files):
+        own = folder.joinpath(str(n), *path.resolve().parts[1:][-4:])  # A member's day is in its zip file's path.
+        own.mkdir(parents=True)
         with naming(path):
-            found += unpacked(path, folder).values()
+            found += unpacked(path, own).values()
     return found
 
 

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from itertools import takewhile
+from pathlib import Path
 
-from kiosko_platform.contracts.sources.file_pattern import YEAR_LAST, date_regex, day_of, is_date_format
+from kiosko_platform.contracts.sources.file_pattern import YEAR_LAST, date_regex, day_in, day_of, is_date_format
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.sources.zip_file import is_zip
 
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d[-_.]?\d\d[-_.]?\d\d")
-_MONTH = re.compile(r"(?<!\d)(?:19|20)\d\d[-_.](?:0[1-9]|1[0-2])(?!\d)")
+_MONTH = re.compile(r"(?<!\d)(?:(?:19|20)\d\d[-_.]|20[2-9]\d)(?:0[1-9]|1[0-2])(?!\d)")
 
 
 def file_pattern(names: Sequence[str], date_format: str | None = None) -> dict[str, str]:
@@ -42,7 +44,7 @@ def _monthly_pattern(names: Sequence[str]) -> dict[str, str] | None:
     """It takes two months to tell a monthly feed from a snapshot with a month in its name."""
     pattern = _common_path([_MONTH.sub("\0", name, count=1) for name in names]).replace("\0", "{month}")
     months = {day_of(pattern, name) for name in names}
-    if None in months or len(months) < 2:
+    if None in months or len(months) < 2 or max(filter(None, months)).year > datetime.now(UTC).year + 1:
         return None
     return {"files": pattern, "start": str(min(filter(None, months)))}
 
@@ -100,3 +102,8 @@ def _common_name(names: Sequence[str]) -> str:
 
 def _shared_start(lists: Sequence[Sequence[str]]) -> list[str]:
     return [items[0] for items in takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))]
+
+
+def day_of_sample(pattern: str | None, path: Path) -> date | None:
+    """A zip file's member is in a folder that is named as the zip file."""
+    return day_in(pattern or "", path.parent if is_zip(path.parent.name) else path)

@@ -12,10 +12,10 @@ import polars as pl
 
 from kiosko_platform.authoring.draft import vocabulary as words
 from kiosko_platform.authoring.draft.inference import MOSTLY, Proposal, percent
+from kiosko_platform.authoring.draft.patterns import day_of_sample
 from kiosko_platform.authoring.draft.profile import Prescan, text_records
 from kiosko_platform.authoring.draft.proposals import FEW
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.sources.file_pattern import day_in
 from kiosko_platform.contracts.sql.dialect import literal, quoted
 from kiosko_platform.contracts.write_modes import DAY
 
@@ -55,7 +55,7 @@ def _sample(contract: Contract, key: str, found: Prescan) -> pl.DataFrame:
             pl.struct(pl.all()).hash().alias(_ROW), pl.lit(day).alias(DAY)
         )
         for path in found.rows
-        if (day := day_in(contract.source.files or "", path))
+        if (day := day_of_sample(contract.source.files, path))
         for text in text_records(path, contract, Prescan({}, {}))
     ]
     return pl.concat(frames).sort(DAY, maintain_order=True) if frames else pl.DataFrame()

@@ -195,12 +195,18 @@ class _Importer:
             why = f"its element {element} is not in this file"
         elif kind in ("retention", "re"):
             for draft in drafts:
+                if "retention" in draft:
+                    why = "a dataset has one retention, and the first is kept"
+                    continue
                 draft["retention"] = {"days": ceil(amount * seconds / 86_400), "purpose": promise.get("description")}
         else:
             for draft in drafts:
                 stamps = sum(column["type"] == "timestamp" for column in draft["schema"])
                 if (found[1]["type"] not in TIMES) if found else (stamps != 1 and self.foreign):
                     why = "it names no date or timestamp column to go by"
+                    continue
+                if "freshness_hours" in draft["sla"]:
+                    why = "a dataset has one latency, and the first is kept"
                     continue
                 draft["sla"]["freshness_hours"] = str(amount if seconds == 3600 else amount * seconds / Decimal(3600))
                 draft["event_time"] = found and found[1]["name"]

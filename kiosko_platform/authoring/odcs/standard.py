@@ -82,7 +82,7 @@ _Loader.add_constructor(
 
 def read_odcs(path: Path) -> YamlFile:
     """The file with every scalar as text. Raises ContractError with each place where it breaks the standard."""
-    file = read_yaml(path, str(path))
+    file = read_yaml(path, str(path), null_items=True)
     if not isinstance(file.data, dict) or not str(file.data.get("apiVersion")).startswith("v3."):
         raise ContractError([file.problem(("apiVersion",), "is not ODCS v3. It needs an apiVersion such as v3.1.0.")])
     try:

@@ -69,6 +69,8 @@ def review(name: str, settings: tuple[str, ...], scope: str | None, shared: bool
         raise click.UsageError("Write --set COLUMN=CLASS, and either --scope tenant=COLUMN or --shared.")
     workspace = open_workspace(root)
     decisions, scopes = _pairs(settings), _pairs([scope] if scope else [])
+    if len(decisions) < len(settings):
+        raise click.UsageError("Set each column once. To make one both pii and restricted, use two commands.")
     if not (settings or scope or shared):
         decisions, scopes, shared = _ask(workspace, name)
     left = sources.review(workspace, name, decisions, scopes, shared)

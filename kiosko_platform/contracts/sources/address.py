@@ -2,6 +2,7 @@
 
 import posixpath
 from datetime import date
+from functools import lru_cache
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.declared import digest
@@ -26,10 +27,16 @@ def source_address(contract: Contract) -> str:
 
 def overlap(one: str, other: str) -> bool:
     """Whether two sources may read the same rows."""
-    (path, _, part), (other_path, _, other_part) = one.rpartition("#"), other.rpartition("#")
+    part, other_part = one.rpartition("#")[2], other.rpartition("#")[2]
+    return (part == other_part or not (part and other_part)) and same_files(one, other)
+
+
+@lru_cache(maxsize=1 << 14)
+def same_files(one: str, other: str) -> bool:
+    """Whether they may read the same file, though perhaps different parts of it."""
+    path, other_path = one.rpartition("#")[0], other.rpartition("#")[0]
 
     def takes(pattern: str, example: str) -> bool:
         return bool(matches(pattern, filled_in(example, date(2000, 1, 1)).replace("*", "")))
 
-    same_files = path == other_path or takes(path, other_path) or takes(other_path, path)
-    return same_files and (part == other_part or not (part and other_part))
+    return path == other_path or takes(path, other_path) or takes(other_path, path)

@@ -38,7 +38,7 @@ class SourceConfig(Declared):
     )
     closed: tuple[date, ...] = Field((), description="Dates on which no file is due.")
     due_until: date | None = Field(None, description="No file is due after this day, but one that comes is read.")
-    encoding: Encoding = Field("utf-8", description="The encoding of text files.")
+    encoding: Encoding = Field("utf-8", description="The encoding of text files, and of an old `.xls` that names none.")
     header: bool = Field(True, description="With `false`, a text file's or a sheet's fields are in `schema`'s order.")
     quoting: Literal["standard", "none", "backslash"] | None = Field(
         None, description="How text files quote fields. Unset, it is `standard`, with a check for unclosed quotes."
@@ -92,6 +92,10 @@ class SourceConfig(Declared):
 
     def days_covered(self, day: date) -> list[date]:
         return [day + timedelta(n) for n in range((self.last_day(day) - day).days + 1)]
+
+    def names_another_sheet(self, sheet: str | None) -> bool:
+        """With no name, the only sheet that has the columns is read, so that is the same as either."""
+        return bool(self.sheet and sheet and self.sheet.casefold() != sheet.casefold())
 
     def spans(self, day: date) -> bool:
         return (self.start or day) <= self.last_day(day) and day <= (self.end or day)

@@ -20,9 +20,8 @@ from kiosko_platform.governance.table_access import TableAccess, project_access
 from kiosko_platform.readers.chunks import FILE, LINE, RECORD
 from kiosko_platform.record.calendar import first_day
 from kiosko_platform.reports.catalog import Kind, column_readers
-from kiosko_platform.reports.charts import Lineage
 from kiosko_platform.reports.constraint_text import limits_of
-from kiosko_platform.reports.picture_cache import lineage_pictures
+from kiosko_platform.reports.lineage import Lineage
 from kiosko_platform.serving.sync import code_version_of
 from kiosko_platform.serving.views import RoleView, plan_views
 from kiosko_platform.storage.workspace import Workspace
@@ -85,6 +84,8 @@ def table_specs(workspace: Workspace, pictures: bool = False) -> dict[str, dg.As
     specs += [_view_spec(workspace, view, now[view.table.name]) for view in plan_views(workspace).values()]
     pngs = {}
     if pictures:
+        from kiosko_platform.reports.picture_cache import lineage_pictures  # A run needs none, nor Pillow.
+
         pngs = lineage_pictures(workspace.disk, [_lineage(spec, columns) for spec, columns in specs if columns])
     return {
         (name := spec.key.to_user_string()): _with_columns(spec, columns, pngs.get(name)) for spec, columns in specs

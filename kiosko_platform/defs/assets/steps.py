@@ -117,7 +117,7 @@ def as_step(context: Context, identity: Identity, day: date | None, work: Callab
     try:
         project = project_of(context)
         workspace = project.open(identity, context.run)
-        done = attempt(workspace, asset_name(asset, project.key_prefix), day, work)
+        done = attempt(workspace, asset_name(asset, project.key_prefix), day, work, is_fresh=True)
     except Exception as error:
         message = safe_message(error)
     else:

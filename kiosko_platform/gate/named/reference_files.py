@@ -20,7 +20,7 @@ def names_in_checks(contract: Contract) -> list[str]:
 
 def with_types(text: pl.DataFrame, contract: Contract) -> pl.DataFrame:
     """Each column has the first type that reads all its values, starting with that of the contract's own column."""
-    return pl.DataFrame([_typed(values, contract) for values in text])
+    return pl.DataFrame([_typed(values, contract) if values.dtype == pl.String else values for values in text])
 
 
 def _typed(text: pl.Series, contract: Contract) -> pl.Series:

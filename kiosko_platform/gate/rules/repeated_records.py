@@ -83,7 +83,7 @@ def _repeated_as_delivered(delivered: pl.DataFrame, records: pl.DataFrame, files
 def _repeated_from_other_files(records: pl.DataFrame, files: Sequence[Delivery]) -> pl.DataFrame:
     """Among files that repeat each other, a record counts as often as the file that has it most often says."""
     suspects = records.filter(pl.col("high").is_duplicated())
-    series = _series_of_files(records, suspects, len(files))
+    series = _series_of_files(records, suspects, files)
     same = ["series", *HASHES]
     rows = suspects.with_columns(series=pl.lit(pl.Series(series)).gather("file"), times=pl.len().over("file", *HASHES))
     rows = rows.sort(~pl.col("settled"), "file", LINE).with_columns(first=pl.col("file").first().over(same))
@@ -92,30 +92,37 @@ def _repeated_from_other_files(records: pl.DataFrame, files: Sequence[Delivery])
     return surplus.select("chunk", LINE, pl.lit(reasons).gather("first").alias(REPEAT))
 
 
-def _series_of_files(records: pl.DataFrame, suspects: pl.DataFrame, files: int) -> list[int]:
+def _series_of_files(records: pl.DataFrame, suspects: pl.DataFrame, files: Sequence[Delivery]) -> list[int]:
     """For each file, the first of the files that it repeats, directly or through others. Else its own number."""
-    shared = suspects.unique(["file", *HASHES]).with_columns(first=pl.col("file").min().over(HASHES))
-    pairs = shared.filter(pl.col("file") != pl.col("first")).group_by("first", "file").len().sort("file", "first")
-    series = list(range(files))
+    # A record counts for the first file that has it and for the one before, as all pairs of files would be too many.
+    shared, own = suspects.unique(["file", *HASHES]).sort("file"), pl.col("file")
+    links = pl.concat(shared.select("file", *HASHES, first=each.over(HASHES)) for each in (own.min(), own.shift()))
+    links = links.with_columns(is_first=pl.col("first") == own.min().over(HASHES)).filter(own != pl.col("first"))
+    counted = links.unique().group_by("first", "file").agg(pl.len(), pl.col("is_first").any())
+    # A file of one record must not join two others that share it by chance.
+    pairs = counted.filter(pl.col("is_first") | (pl.col("len") > 1)).drop("is_first").sort("file", "first")
+    series = list(range(len(files)))
     if pairs.is_empty():
         return series
     distinct = records.filter(pl.col("file").is_in([*pairs["first"], *pairs["file"]])).unique(["file", *HASHES])
-    times = {file: own["time"].sort() for (file,), own in distinct.partition_by("file", as_dict=True).items()}
+    times = {file: rows["time"].sort() for (file,), rows in distinct.partition_by("file", as_dict=True).items()}
     for first, file, count in pairs.iter_rows():
-        if series[first] != series[file] and _repeats(times[first], times[file], count):
+        erased = min(files[first].erased, files[file].erased)
+        if series[first] != series[file] and _repeats(times[first], times[file], count, erased):
             kept, merged = sorted((series[first], series[file]))
             series = [kept if each == merged else each for each in series]
     return series
 
 
-def _repeats(one: pl.Series, other: pl.Series, shared: int) -> bool:
+def _repeats(one: pl.Series, other: pl.Series, shared: int, erased: int) -> bool:
     """Whether two files share more records than two stores would by chance, given their sorted event times.
 
     One has all records of the other, or they share several, and most of those from the time that both cover.
+    The `erased` records of both may have been among those several.
     """
     if shared == min(len(one), len(other)):
         return True
-    if shared < 2 or one.max() is None or other.max() is None:
+    if shared + erased < 2 or one.max() is None or other.max() is None:
         return False
     within = (one.is_between(other.min(), other.max()).sum(), other.is_between(one.min(), one.max()).sum())
     return 2 * shared > max(within)

@@ -16,7 +16,7 @@ from kiosko_platform.gate.rules.row_rules import DELETED, Rule, is_delete, readi
 from kiosko_platform.readers.casting.values import read_values, text_of
 from kiosko_platform.readers.chunks import FAULT
 
-ARRIVAL, REPEAT, WAIVED = "__arrival", "__repeat", "__waived"
+ARRIVAL, REPEAT, WAIVED, WAS_OUTLIER = "__arrival", "__repeat", "__waived", "__was_outlier"
 CLOCK_SKEW = timedelta(minutes=5)
 # Past this many keys, one index that every chunk shares beats hashing the keys again for each.
 _INDEXED_FROM = 20_000
@@ -129,8 +129,10 @@ class RuleSet:
             ends = (bounds[end].to_physical().cast(pl.Int64).extend_constant(fill, 1) for end, fill in _NO_BOUNDS)
             least, most = (pl.lit(end.rechunk()).gather(at.fill_null(bounds.height)) for end in ends)
         self.inaccurate[column.name] = ((number < least) | (number > most)) & ~pl.col(WAIVED)
+        if baseline.learn_days:  # Having nothing left to judge a held row by doesn't release it.
+            self.inaccurate[column.name] |= self.unjudged[column.name] & pl.col(WAS_OUTLIER)
         reason = f"{column.name} is far from its baseline"
-        wording = pl.lit(reason) + pl.format(": expected {} to {}", low, high)
+        wording = pl.lit(reason) + pl.format(": expected {} to {}", low, high).fill_null("")
         shown = self.may_show(column.name) and str(baseline.from_) not in self.context.sensitive
         yield Rule("accuracy", reason, self.inaccurate[column.name], wording if shown else None)
 

@@ -2,8 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from datetime import date
 from functools import lru_cache
 from pathlib import Path
@@ -13,12 +13,12 @@ import polars as pl
 from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Column
 from kiosko_platform.contracts.declared import digest, header_key
-from kiosko_platform.errors import KioskoError
+from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.readers.casting.values import read_values, typed
 from kiosko_platform.readers.chunks import LINE, RECORD, Cells
 from kiosko_platform.readers.csv.reader import SEPARATORS
 from kiosko_platform.readers.header import match_header
-from kiosko_platform.readers.registry import format_of, header_of, open_content
+from kiosko_platform.readers.registry import fitting_sheets, format_of, header_of, open_content
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.entries import Erased
@@ -75,7 +75,8 @@ class ErasureMatcher:
     def __init__(
         self, contract: StoredContract, key: str, erasures: Sequence[Erased], expired: Sequence[date] = ()
     ) -> None:
-        self.contract, self.key, self._removed = contract.contract, key, (erasures, expired)
+        self.contract, self.key = contract.contract, key
+        self._stored, self._removed = contract, (erasures, expired)
         days = [each for day in expired for each in self.contract.source.days_covered(day)]
         self.expired = days if self.contract.event_column else []
         self.readings: dict[tuple[str, str], tuple[Column, list[str]]] = {}
@@ -99,6 +100,19 @@ class ErasureMatcher:
     def for_content(self, partition: Partition, sha256: str) -> "ErasureMatcher":
         """One that reads a delivery as it was validated, though the feed's encoding may have changed since."""
         return ErasureMatcher(partition.contract_for(sha256), self.key, *self._removed)
+
+    def without_expired(self) -> "ErasureMatcher":
+        return ErasureMatcher(self._stored, self.key, self._removed[0])
+
+    def count_on(self, workbook: Path, titles: Iterable[str]) -> int:
+        """The records to remove on those of these sheets that have the contract's columns."""
+        count = 0
+        for title in set(titles).intersection(fitting_sheets(workbook, self.contract)[0]):
+            keys = self._stored.keys | {"source": self._stored.keys["source"] | {"sheet": title}}
+            contract = StoredContract(keys=keys, column_ids=self._stored.column_ids)
+            with suppress(UnreadableError):
+                count += len(ErasureMatcher(contract, self.key, *self._removed).spans_in(workbook))
+        return count
 
     def in_values(self, rows: pl.DataFrame) -> pl.Series:
         """For typed rows. Those of an older day may lack some columns."""

@@ -1,14 +1,16 @@
 """Take in what a source offers. The gate reads Kiosko's own copy, which can't change or vanish."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from kiosko_platform.checksum import sha256_of
+from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, Spans, matcher_for
 from kiosko_platform.ingest.intake.redaction import scrub
+from kiosko_platform.ingest.intake.shared_files import has_removed_rows_on_other_sheets
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.entries import Entry, FirstRun, Moved, Received, Redacted
 from kiosko_platform.record.identity import unused_id
@@ -175,19 +177,21 @@ def store_copy(
     workspace, target = partition.workspace, partition.copy_path(delivery)
     workspace.target("deliveries", *partition.subfolder)
     known = sorted({*partition.state.erased_lines.get(delivery.sha256, ()), *also})
-    if matcher and (spans := matcher.spans_in(content.path, known)):
+    spans = matcher.spans_in(content.path, known) if matcher else []
+    if spans or has_removed_rows_on_other_sheets(partition, content.path, delivery.sha256):
+        contract = matcher.contract if matcher else partition.contract_for(delivery.sha256).contract
         with workspace.disk.scratch() as folder:
-            redacted = redact(partition, delivery.sha256, content.path, spans, matcher, folder)
+            redacted = redact(partition, delivery.sha256, content.path, spans, [contract], folder)
             workspace.disk.place(redacted.path, target, redacted.sha256)
     elif content.path != target:
         workspace.disk.place(content.path, target, content.sha256)
 
 
 def redact(
-    partition: Partition, sha256: str | None, path: Path, spans: Spans, matcher: ErasureMatcher, folder: Path
+    partition: Partition, sha256: str | None, path: Path, spans: Spans, readers: Sequence[Contract], folder: Path
 ) -> Fetched:
     """Write the file into the folder with these records blanked. If it is a known delivery, log that."""
-    scrub(path, out := folder / path.name, spans, matcher.contract)
+    scrub(path, out := folder / path.name, spans, *readers)
     checksum = sha256_of(out)
     if sha256:
         lines = [start for start, _ in spans]

@@ -162,6 +162,6 @@ def _name(pattern: str, day: date, hour: int) -> str:
     name = filled_in(pattern, day, f"{hour:02}").replace("**/", "").replace("?", "x")
     name = re.sub(rf"(?i)(?:{EXTENSIONS}|\.?\*)$", ".csv", name)
     name = re.sub(r"(?<![^/])\*+(?=[/.])", "simulated", name).replace("*", "")
-    if day_of(pattern, name) != day:
+    if day_of(pattern, name) != day or ".zip/" in name.lower():
         raise KioskoError(f"Can't make up a name that fits source.files: {pattern}. Write it like sales/{{date}}.csv.")
     return name

@@ -10,15 +10,16 @@ import polars as pl
 
 from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Column, Contract
-from kiosko_platform.contracts.declared import digest
+from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.deletion.erasure import reading_of
 from kiosko_platform.governance.approval_state import TableState, read_approvals
 from kiosko_platform.ingest.cache import Kind, cache_key
-from kiosko_platform.ingest.contract_changes import applied_entry
 from kiosko_platform.ingest.dependencies import dependencies
+from kiosko_platform.ingest.edits.applying import applied_entry
 from kiosko_platform.ingest.replay import write_held_lines
 from kiosko_platform.pipeline.upgrade.approvals import carry_over_approvals
 from kiosko_platform.pipeline.upgrade.version_1 import Arrival, Edition, OldDataset, OldRecord, dataset_names
+from kiosko_platform.readers.header import match_header
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.contracts import StoredContract, keys_of, save_contract, with_ids
 from kiosko_platform.record.corrections import corrections
@@ -147,6 +148,18 @@ def _contract_of(workspace: Workspace, old: OldDataset, day: date | None, editio
     )
 
 
+def _with_headers_of(edition: Edition, contract: Contract) -> Contract:
+    """Version 1 ignored the signs in a header, and took `Price €` for `Price $`. Such a header becomes an alias."""
+    columns = dict(contract.by_name)
+    for cells in dict.fromkeys(tuple(file.header) for file in edition.files):
+        found = match_header(cells, contract).names
+        for cell, known in zip(cells, found, strict=True):
+            name = None if known else contract.by_header.get(header_key(cell))
+            if name and name not in found and cell not in columns[name].aliases:
+                columns[name] = columns[name].model_copy(update={"aliases": (*columns[name].aliases, cell)})
+    return Contract.model_validate(keys_of(contract) | {"schema": list(map(keys_of, columns.values()))})
+
+
 def _names(old: OldDataset, edition: Edition | None) -> list[str]:
     return (
         list(edition.origins) if edition else list(dict.fromkeys(stone.column for stone in old.tombstones())) or ["id"]
@@ -195,7 +208,7 @@ def _import_partition(partition: Partition, old: OldDataset, record: OldRecord |
 def _import_version(partition: Partition, old: OldDataset, edition: Edition, kind: Kind) -> PartitionVersion:
     """Its rows of this kind go into the cache. Accepted rows stay beside the verdict, where a rebuild finds them."""
     workspace, day, state = partition.workspace, partition.day, partition.state
-    contract = with_ids(workspace, old.name, _contract_of(workspace, old, day, edition))
+    contract = with_ids(workspace, old.name, _with_headers_of(edition, _contract_of(workspace, old, day, edition)))
     quarantine, held = old.rows(day, edition.quarantine), None
     if scan(quarantine).select(pl.len()).collect().item():
         with workspace.disk.scratch() as folder:

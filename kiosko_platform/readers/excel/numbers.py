@@ -15,6 +15,8 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel, from_I
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.readers.chunks import is_day_before_month, stored_number
 
+AS_STORED = "\0as stored\0"
+"""In place of a column's name, it has each number given as its format, this mark and its saved digits."""
 _PART = re.compile(r'"[^"]*"|\[[^]]*\]|[\\_*].|.')
 _ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
 _ASIAN_TIMES = {32, 33, 75, 76, 78, 79, 80}
@@ -50,6 +52,9 @@ def _is_date_or_time(number_format: str) -> bool:
 
 def spelling(number_format: str, from_1904: bool, contract: Contract | None, name: str | None) -> Spelling:
     """How to write the numbers that one column has in one format."""
+    if name == AS_STORED:
+        days = (MAC_EPOCH - WINDOWS_EPOCH).days if from_1904 and _is_date_or_time(number_format) else 0
+        return Spelling(partial(_as_stored, number_format, days))
     column = contract.by_name.get(name or "") if contract else None
     if _is_date_or_time(number_format):
         epoch, name_month = MAC_EPOCH if from_1904 else WINDOWS_EPOCH, is_day_before_month(column)
@@ -78,6 +83,12 @@ def spelling(number_format: str, from_1904: bool, contract: Contract | None, nam
     if percent or masks or width > 1 or places:
         return Spelling(text_of)
     return Spelling(text_of, _whole_numbers if text_of("1.5") != "1.5" else _short_numbers)
+
+
+def _as_stored(number_format: str, later_by: int, saved: str) -> str:
+    """A date that counts from 1904 is made to count from 1900."""
+    is_date = later_by and float(saved) >= max(_first_date(number_format), 1)
+    return f"{number_format}{AS_STORED}{Decimal(saved) + later_by if is_date else saved}"
 
 
 def _whole_numbers(saved: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from kiosko_platform.contracts.contract import NUMBERS, TIMES, Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.readers.chunks import LINE, Chunk, Reading, cells_of
 from kiosko_platform.readers.excel.book import PLACE, TEXT, Book, Row
+from kiosko_platform.readers.excel.numbers import AS_STORED
 from kiosko_platform.readers.excel.workbook import open_workbook
 from kiosko_platform.readers.excel.xlsx import UNCOMPUTED
 from kiosko_platform.readers.header import (
@@ -55,11 +57,24 @@ def read_excel(path: Path, contract: Contract) -> Reading:
 
 
 def data_sheet(path: Path, contract: Contract) -> tuple[str, dict[int, Row]]:
+    """The title and the rows of the sheet that is read, for `write_sheet` to write again."""
     with open_workbook(path, contract.source.encoding) as book:
         title, top, header = _find_header(tops := _tops(book, contract), book.titles(contract.source.sheet), contract)
-        return contract.source.sheet or title, dict(book.rows(title, contract, header.names)) | {
-            top: tops[title].get(top, [])
-        }
+        rows = dict(book.rows(title, contract, [AS_STORED] * len(header.names)))
+        return contract.source.sheet or title, rows | {top: tops[title].get(top, [])}
+
+
+def sheet_titles(path: Path, contract: Contract) -> tuple[list[str], list[str]]:
+    """Those of the sheets that have the contract's columns, and all."""
+    with open_workbook(path, contract.source.encoding) as book:
+
+        def has_columns(title: str) -> bool:
+            with suppress(UnreadableError):
+                top = islice(book.rows(title), SEARCHED_LINES)
+                return any(not contract.source.header or match_header(row, contract).complete for _, row in top)
+            return False
+
+        return list(filter(has_columns, book.sheets)), list(book.sheets)
 
 
 def _tops(book: Book, contract: Contract) -> Tops:

@@ -11,7 +11,7 @@ from kiosko_platform.readers.excel.book import Book
 from kiosko_platform.readers.excel.web_page import WebPage
 from kiosko_platform.readers.excel.xls import XlsBook
 from kiosko_platform.readers.excel.xlsx import XlsxBook
-from kiosko_platform.readers.text import OLE_SIGNATURE, TextFile, is_markup
+from kiosko_platform.readers.text import XLS_SIGNATURES, TextFile, is_markup
 
 MAX_WORKBOOK_BYTES = 1 << 30
 
@@ -22,8 +22,8 @@ def open_workbook(path: Path, encoding: str) -> Iterator[Book]:
     with path.open("rb") as file, ExitStack() as files:
         start = file.read(1024)
         try:
-            if start.startswith(OLE_SIGNATURE):
-                yield XlsBook(path, limit)
+            if start.startswith(XLS_SIGNATURES):
+                yield XlsBook(path, encoding, limit)
             elif is_markup(start):
                 yield WebPage(TextFile(path, encoding, files), limit)
             else:

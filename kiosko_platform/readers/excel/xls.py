@@ -20,17 +20,24 @@ _BY_XLWT = b"\x5c\x00\x70\x00None "
 
 
 class XlsBook(Book):
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Path, encoding: str, limit: int) -> None:
         super().__init__(limit)
         if path.stat().st_size > MAX_XLS_BYTES:
             raise UnreadableError(f"is larger than the limit of {MAX_XLS_BYTES >> 20} MiB for .xls. Send it as CSV.")
-        options = {"formatting_info": True, "ragged_rows": True, "on_demand": True}
+        options = {"formatting_info": True, "ragged_rows": True, "on_demand": True, "logfile": io.StringIO()}
         content = path.read_bytes()
         self.is_by_xlwt = _BY_XLWT in content
         try:
-            self.book = xlrd.open_workbook(file_contents=content, logfile=io.StringIO(), **options)
+            self.book = xlrd.open_workbook(file_contents=content, **options)
         except UnicodeDecodeError:  # xlrd can't join a character that was split between two records.
             raise UnreadableError("is damaged, or has text such as an emoji. Save it again as .xlsx.") from None
+        if self.book.codepage is None:  # Before Excel 97, a file needn't name its encoding. xlrd would guess.
+            try:
+                options |= {"encoding_override": encoding, "on_demand": False}
+                self.book = xlrd.open_workbook(file_contents=content, **options)
+            except UnicodeDecodeError:
+                fix = "If the store exports Windows text, set source.encoding: cp1252."
+                raise UnreadableError(f"names no encoding, and is not {encoding}. {fix}") from None
         self.sheets = self.book.sheet_names()
 
     def rows(
@@ -40,7 +47,7 @@ class XlsBook(Book):
 
         @cache
         def spelled(place: int, style: int) -> Spelling:
-            key = self.book.xf_list[style].format_key
+            key = self.book.xf_list[style].format_key if self.book.xf_list else 0  # A bare sheet may have no styles.
             own = self.book.format_map[key].format_str if key in self.book.format_map else None
             return spelling(own or built_in_format(key), self.book.datemode == 1, contract, named.get(place))
 

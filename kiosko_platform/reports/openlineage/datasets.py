@@ -18,7 +18,8 @@ from kiosko_platform.gate.quarantine import quarantine_schema
 from kiosko_platform.gate.verdict import CheckResult
 from kiosko_platform.governance.shown_sql import shown_formula, shown_query
 from kiosko_platform.governance.table_access import project_access
-from kiosko_platform.record.days import record_of
+from kiosko_platform.readers.header import match_header
+from kiosko_platform.record.days import DayRecord, record_of
 from kiosko_platform.serving.columns import served_columns
 from kiosko_platform.serving.views import RoleView, plan_views
 from kiosko_platform.sources.connecting import SourceError, secret
@@ -107,6 +108,10 @@ def _dataset_step(workspace: Workspace, contract: Contract, asset: str, day: dat
     namespace, address = _source_name(workspace, contract)
     source = replace(texts, namespace=namespace, name=address)
     raw = source.copied_to("file", str(workspace.path("deliveries", workspace.dataset_ids.get(name, name))))
+    if contract.source.database:  # A collector would put the contract's schema and owner in place of the table's own.
+        source, own = Dataset(namespace, address, ()), _source_columns(contract, record)
+        fields = [replace(f, sources=[source.ref(own[f.name])] if f.name in own else []) for f in raw.fields]
+        raw = replace(raw, fields=fields)
     if asset == raw_name(name):
         referenced = [_table(workspace, other) for other in workspace.project.tables[name].upstream]
         step = Step("gate", [source, *referenced], raw)
@@ -118,6 +123,13 @@ def _dataset_step(workspace: Workspace, contract: Contract, asset: str, day: dat
     extras = [Field(extra, str(kind)) for extra, kind in quarantine_schema(contract).items()][len(held.fields) :]
     rows = record.verdict.quarantined if record else None
     return Step("quarantine", [raw], replace(held, fields=[*held.fields, *extras]), rows=rows)
+
+
+def _source_columns(contract: Contract, record: DayRecord | None) -> dict[str, str]:
+    """The table's name for each of the contract's columns, as of the day's extract."""
+    files = record.latest.files if record else []
+    header = match_header(files[-1].header if files else [], contract)
+    return {name: cell for name, cell in zip(header.names, header.cells, strict=True) if name}
 
 
 def _rows(workspace: Workspace, table: str, day: date | None) -> int | None:

@@ -82,6 +82,8 @@ def _run_facets(workspace: Workspace, day: date | None, error: BaseException | N
 
 
 def _facets(dataset: Dataset) -> dict[str, DatasetFacet]:
+    if not dataset.fields:
+        return {}
     fields = [schema_dataset.SchemaDatasetFacetFields(f.name, f.type, f.description) for f in dataset.fields]
     tags = [
         tags_dataset.TagsDatasetFacetFields(key, value, "KIOSKO", field.name)

@@ -193,6 +193,7 @@ class MySqlReader(DatabaseReader):
         select = f"select {', '.join(map(self._value, self.types))} from {self.relation}"
         if day:
             is_real = f"day({self.day_column}) > 0 and month({self.day_column}) > 0"  # 2026-02-00 sorts into January.
+            is_real += f" and day({self.day_column}) <= day(last_day({self.day_column}))"  # And 02-30 into the 28th.
             select += f" where {' and '.join([*self._from_and_until(day), is_real])}"
         cursor = self.connection.cursor(SSCursor)
         cursor.execute(f"{select} limit {limit}" if limit else select)

@@ -17,6 +17,7 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 
 # The errors of these classes name objects and settings. Any other may quote a value.
 _SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57")
+_ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42704", "42883", "42P01", "3F000")
 
 
 @contextmanager
@@ -30,13 +31,20 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS) -> Iterato
         with closing(_log_in(options)) as connection:
             yield connection
     except psycopg2.Error as error:
-        if error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES):
-            cause = f"error {error.pgcode}, {_error_name(error.pgcode)}"
+        if _may_quote_a_value(error):
+            cause = f"error {error.pgcode}, {_error_name(str(error.pgcode))}"
         else:
             # libpq gives a line for each of the host's addresses. The one that answered says most.
             refusal = next((line for line in str(error).splitlines() if "FATAL:" in line), str(error))
             cause = (error.diag.message_primary or url.scrubbed(refusal)).rstrip(".")
         raise SourceError(f"PostgreSQL says: {cause}.") from None
+
+
+def _may_quote_a_value(error: psycopg2.Error) -> bool:
+    """An error about syntax or a name that points at no place in the SQL is about a value, as in `to_tsquery(note)`."""
+    if error.pgcode in _ABOUT_SYNTAX_OR_A_NAME:
+        return not (error.diag.statement_position or error.diag.internal_position)
+    return bool(error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES))
 
 
 def _log_in(options: dict[str, Any]) -> Any:

@@ -25,6 +25,7 @@ from kiosko_platform.sources.database.reader import (
 )
 from kiosko_platform.storage.disk import signature
 
+_COMMIT_SECONDS = 60
 _LOCK_SECONDS, _PAUSE = 30, 0.25
 _MODE_OFFSET, _WAL_MODE = 18, b"\x02"
 
@@ -43,13 +44,15 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             connection.text_factory = lambda text: text.decode(errors="surrogateescape")
             reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
             state = [signature(file) for file in files if file.exists()]
+            # A commit is in the log a moment before readers see it, and the log doesn't change again.
+            is_settled = all(not size or time.time() - at / 1e9 > _COMMIT_SECONDS for size, at, _ in state[1:])
             stopped = Event()
             connection.set_progress_handler(stopped.is_set, 100_000)
             with interruptible(stopped.set):
                 _begin(connection, seconds, stopped)
                 # A view or a query may read the clock, and so change though the file doesn't.
                 is_table = "select 1 from sqlite_master where type = 'table' and name = ? collate nocase"
-                reader.state = state if connection.execute(is_table, [config.table]).fetchall() else None
+                reader.state = state if is_settled and connection.execute(is_table, [config.table]).fetchall() else None
                 yield reader
     except sqlite3.Error as error:
         if getattr(error, "sqlite_errorname", None) == "SQLITE_READONLY_ROLLBACK":
@@ -119,6 +122,7 @@ class SqliteReader(DatabaseReader):
         elif since:
             column = self.day_column
             has_no_day = f"date({column}) is null or {column} not glob '[12][09][0-9][0-9]-*'"
+            has_no_day += f" or date(substr({column}, 1, 10), '+0 days') <> substr({column}, 1, 10)"  # As 02-30 is.
             rows = self._dated_rows(f"{column} >= '{since - timedelta(2)}' or {has_no_day}")
         else:
             rows = self._dated_rows("true")

@@ -4,23 +4,22 @@ from collections.abc import Callable
 from datetime import date
 from functools import lru_cache
 
-import polars as pl
-
 from kiosko_platform.contracts.contract import Column, Contract
 from kiosko_platform.contracts.declared import digest
-from kiosko_platform.contracts.sources.address import overlap, source_address
+from kiosko_platform.contracts.sources.address import source_address
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.contracts.validation import contract_problems
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.ingest.cache import fingerprint
+from kiosko_platform.ingest.edits.refusals import require_fitting_mode, require_kept_hold, require_known_columns
+from kiosko_platform.ingest.intake.shared_files import has_read
 from kiosko_platform.ingest.replay import accepted_rows, retyped_columns
-from kiosko_platform.ingest.write_modes.combining import published_days, row_count
-from kiosko_platform.ingest.write_modes.remains import Remains
-from kiosko_platform.record.contracts import StoredContract, keys_of, load_stored_contract, save_contract, with_ids
+from kiosko_platform.record.contracts import StoredContract, keys_of, save_contract, with_ids
 from kiosko_platform.record.days import records, save_record
 from kiosko_platform.record.entries import ContractApplied, Entry, Erased, Renamed
-from kiosko_platform.record.log import log_of, state_of, stored_states
+from kiosko_platform.record.log import log_of, state_of
 from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.discovery import source_for
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
 
 _ABOUT_PEOPLE = ("classification", "pii", "mask", "purpose", "description")
@@ -52,9 +51,11 @@ def apply_contract(workspace: Workspace, dataset: str, rejudges: Callable[[date 
     """
     with workspace.disk.lock(dataset):
         log, stored = log_of(workspace, dataset), with_ids(workspace, dataset, workspace.project.contract(dataset))
+        require_kept_hold(Partition(workspace, dataset, None))
+        require_known_columns(Partition(workspace, dataset, None), stored)
         unfit = _unfit_partitions(workspace, dataset, stored)
         if not rejudges(None):
-            _require_fitting_mode(Partition(workspace, dataset, None))
+            require_fitting_mode(Partition(workspace, dataset, None))
         if unfit and all(rejudges(partition.day) for partition in unfit):
             for partition in unfit:
                 _allow_dropping_unfit_rows(partition)
@@ -69,26 +70,6 @@ def apply_contract(workspace: Workspace, dataset: str, rejudges: Callable[[date 
         if entry != log.state().applied:
             entries += [entry, *_inherited_erasures(workspace, dataset, stored)]
         log.append(entries)
-
-
-def _require_fitting_mode(dataset: Partition) -> None:
-    """Unlike a type, a write mode can't wait while the rest goes on, as it gives the table another shape."""
-    applied, now = dataset.log.state().applied, dataset.contract
-    then = applied and load_stored_contract(dataset.workspace, dataset.dataset, applied.contract).contract
-    if not then or not then.combined or then.write_mode == now.write_mode:
-        return
-    cost = None
-    if Remains(dataset).rows_path.exists():
-        cost = "lose the rows that have outlived their deliveries"
-    elif not now.combined and (days := [each.rows() for each in published_days(dataset)]):
-        rows = pl.concat(days)
-        if any(row_count(rows.select(key).unique()) < row_count(rows) for key in now.keys):
-            cost = "keep one row of each key, not always its latest, and quarantine the others"
-    if cost:
-        raise UnfitError(
-            f"{dataset.dataset} was loaded with write_mode: {then.write_mode}. With {now.write_mode} it would {cost}. "
-            "Nothing runs until you undo that edit, or accept that with: kiosko run --rejudge"
-        )
 
 
 def applied_entry(workspace: Workspace, dataset: str, stored: StoredContract, declared: str) -> ContractApplied:
@@ -148,11 +129,17 @@ def _old_column(old: Column, new: Column) -> Column:
 def _inherited_erasures(workspace: Workspace, dataset: str, now: StoredContract) -> list[Erased]:
     """People who were erased from another dataset on the same source must not come back through this one."""
     known = [erasure.tokens for erasure in state_of(workspace, dataset).erasures]
-    source, found = source_address(now.contract), []
-    for dataset_id, twin in stored_states(workspace).items():
-        if dataset_id == workspace.dataset_ids[dataset] or not twin.erasures or not twin.applied:
+    found = []
+
+    def offered() -> set[str]:
+        items = source_for(workspace, now.contract).discover()
+        return {checksum for item in items if item.path and (checksum := workspace.disk.checksum(item.path))}
+
+    for other in sorted(workspace.dataset_ids.keys() - {dataset}):
+        twin = state_of(workspace, other)
+        if not twin.erasures or not has_read(Partition(workspace, other, None), now.contract, offered):
             continue
-        for erasure in twin.erasures if overlap(source, twin.applied.source) else ():
+        for erasure in twin.erasures:
             names = filter(None, map(now.name_of, twin.columns.get(erasure.column, [erasure.column])))
             if erasure.tokens not in known and (name := next(names, None)):
                 found.append(erasure.model_copy(update={"column": now.column_ids[name]}))

@@ -23,6 +23,12 @@ from kiosko_platform.storage.parquet import scan
 class ChangedValuesError(UnfitError):
     """Today's contract can read a published file, but gives other values."""
 
+    def __init__(self, file: str) -> None:
+        super().__init__(
+            f"The contract now reads other values from {file} than were published, so nothing changed. Have the day's "
+            "files sent again in one form, or read them all the new way: kiosko run --rejudge"
+        )
+
 
 def require_same_values(selector: Selector, chosen: Selection, accepted: Path) -> None:
     """Raise unless the gate's accepted rows still have those that were published from the files that are unchanged."""
@@ -32,18 +38,16 @@ def require_same_values(selector: Selector, chosen: Selection, accepted: Path) -
         if delivery and not delivery.changed and delivery.unpublished_lines is not None:
             alike.setdefault((file.contract, *file.header), []).append(file)
     for files in alike.values():
-        names = list(_columns_at_risk(selector.partition.contract_of(files[0]), selector.contract, files[0]))
-        if not names or not selector.version:
+        then = selector.partition.contract_of(files[0])
+        if selector.contract.contract.source.names_another_sheet(then.contract.source.sheet):
+            raise ChangedValuesError(files[0].name)  # Which lines were held says nothing about that one.
+        if not (names := list(_columns_at_risk(then, selector.contract, files[0]))) or not selector.version:
             continue
         row = pl.struct(names).hash()
         now = scan(accepted).select(row).collect().to_series().implode()
         for rows in published_rows(selector.partition, selector.version, files):
             if (changed := rows.filter(~row.is_in(now))).height:
-                raise ChangedValuesError(
-                    f"The contract now reads other values from {files[changed[FILE][0]].name} than were published, so "
-                    "nothing changed. Have the day's files sent again in one form, or read them all the new way: "
-                    "kiosko run --rejudge"
-                )
+                raise ChangedValuesError(files[changed[FILE][0]].name)
 
 
 def _columns_at_risk(then: StoredContract, now: StoredContract, file: ValidatedFile) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""What an edit of a contract means for what is stored."""
