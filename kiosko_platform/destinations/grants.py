@@ -18,6 +18,9 @@ _ACCESS_LISTS = {
                 ) lists (acl) where oid = %s::regclass""",
 }
 
+_COLUMN_GRANTORS = """select distinct attname, grantor::regrole::text from pg_attribute, aclexplode(attacl)
+                      where attrelid = %s::regclass and not attisdropped"""
+
 
 @dataclass(frozen=True)
 class Grants:
@@ -36,19 +39,24 @@ class Grants:
 
     def has_only(self, kind: Kind, name: str, privilege: str | None) -> bool:
         """Whether the group has this privilege, and there is no other but the owner's."""
-        return self._granted(kind, name) == ([(self.group, privilege)] if privilege else [])
+        return self._granted(kind, name) == ([(self.group, privilege, False)] if privilege else [])
 
     def restrict(self, kind: Kind, name: str, privilege: str | None) -> None:
         """Make that so. The database's default privileges, or a person, may have given more."""
         if not self.has_only(kind, name, privilege):
-            for grantee in {quoted(who) if who else "public" for who, _ in self._granted(kind, name)}:
+            for grantee in {quoted(who) if who else "public" for who, *_ in self._granted(kind, name)}:
                 self.run(f"revoke all on {kind} {name} from {grantee} cascade")
+            # That misses what someone with a grant option on the table has passed on for single columns.
+            for column, grantor in self.run(_COLUMN_GRANTORS, name) if kind == "table" else ():
+                on = f"all ({quoted(column)}) on {name}"
+                self.run(f"grant {on} to {grantor} with grant option; revoke {on} from {grantor} cascade")
             if privilege:
                 self.run(f"grant {privilege} on {kind} {name} to {quoted(self.group)}")
 
     def _granted(self, kind: Kind, name: str) -> list[Any]:
         return self.run(
-            f"""select rolname, privilege_type from ({_ACCESS_LISTS[kind]}) object (acl, owner), aclexplode(acl)
+            f"""select rolname, privilege_type, is_grantable
+                from ({_ACCESS_LISTS[kind]}) object (acl, owner), aclexplode(acl)
                 left join pg_roles on pg_roles.oid = grantee where grantee <> owner""",
             name,
         )

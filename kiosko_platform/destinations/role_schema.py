@@ -26,6 +26,7 @@ from kiosko_platform.destinations.csv_rows import (
     csv_stream,
     find_nul_character,
 )
+from kiosko_platform.destinations.dependents import Dependents
 from kiosko_platform.destinations.grants import Grants, Kind
 from kiosko_platform.destinations.tables import Sent, ServedTable
 from kiosko_platform.destinations.targets import Target
@@ -69,6 +70,11 @@ class StoredTable:
         return self.has_columns_of(table) and (self.versions, self.comments) == (table.versions, _comments_of(table))
 
 
+class _UndeletableError(KioskoError):
+    def __init__(self, obstacle: str) -> None:
+        super().__init__(f"Kiosko replaces rows by deleting them, so drop {obstacle}.")
+
+
 def _comments_of(table: ServedTable) -> str:
     return digest(table.description, [column.description for column in table.columns])
 
@@ -102,7 +108,7 @@ class RoleSchema:
     def __init__(self, connection: Connection, target: Target, project_id: str) -> None:
         self._connection, self._cursor = connection, connection.cursor()
         self.role, self._schema = target.role, quoted(target.role)
-        self._grants = Grants(self._run, group_of(target.role))
+        self._grants, self._dependents = Grants(self._run, group_of(target.role)), Dependents(self._run)
         self._state = f"{self._schema}._kiosko_tables"
         self._project_mark = f"Made by Kiosko for the project {project_id}, through $"
         self._mark = self._project_mark + target.url_env
@@ -157,16 +163,7 @@ class RoleSchema:
     def materialized_views(self, tables: Collection[str]) -> list[str]:
         """Return the materialized views that people have built on these tables, directly or through other views."""
         with self._transaction(exclusive=False):
-            found = self._run(
-                """with recursive reached (oid) as (
-                       select to_regclass(path)::oid from unnest(%s::text[]) path
-                       union
-                       select ev_class from reached join pg_depend on refobjid = reached.oid
-                       join pg_rewrite on pg_rewrite.oid = objid and classid = 'pg_rewrite'::regclass)
-                   select oid::regclass::text from reached join pg_class using (oid) where relkind = 'm' order by 1""",
-                [self._path(table) for table in tables],
-            )
-        return [name for (name,) in found]
+            return self._dependents.materialized_views([self._path(table) for table in tables])
 
     def prepare(self) -> str | None:
         """Create the schema and its group if need be, and let only that group in.
@@ -212,9 +209,11 @@ class RoleSchema:
             check_columns(table)
             with self._transaction():
                 return self._replace(table)
-        except Exception:
+        except Exception as error:
             with suppress(psycopg2.Error), self._transaction():
                 self._delete_forbidden(table)
+            if isinstance(error, errors.ForeignKeyViolation):
+                raise _UndeletableError(f"the foreign key {error.diag.constraint_name}") from None
             raise
 
     def _replace(self, table: ServedTable) -> Sent:
@@ -225,9 +224,15 @@ class RoleSchema:
             return Sent()
         delete, send = stored.outdated(table)
         queries = table.queries(send)
+        retyped = [name for name, kind in column_types(table).items() if stored.columns.get(name, kind) != kind]
+        indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
+        for name in stored.columns.keys() - column_types(table).keys():  # It stays empty until `tidy` can drop it.
+            with suppress(KioskoError):
+                self._dependents.lift_off(path, name)
         made = self._add_columns(table, stored)
         self._delete(table.name, stored, delete)
         rows = self._copy(table, queries) if send else 0
+        unfit = self._dependents.put_back(indexes)
         if delete:
             self._refresh_statistics(table.name)
         self._describe(table)
@@ -236,7 +241,7 @@ class RoleSchema:
                 where relation = %s::regclass""",
             *(made, json.dumps(table.versions), sorted(table.exposure), _comments_of(table), path),
         )
-        return Sent(rows, len(send), len(set(delete) - set(send)))
+        return Sent(rows, len(send), len(set(delete) - set(send)), tuple(unfit))
 
     def _create(self, name: str) -> StoredTable:
         try:
@@ -266,7 +271,23 @@ class RoleSchema:
             self._run(f"alter table {path} add column {quoted(name)} {kind}")
         return made
 
+    def _try_to_empty(self, name: str, stored: StoredTable, partitions: Sequence[str]) -> bool:
+        """Delete these partitions for good. False if someone's foreign key, index or trigger stops that."""
+        try:
+            self._run("savepoint emptying; set constraints all immediate")
+            with self._dependents.past_row_security(self._path(name)):
+                self._delete(name, stored, partitions)
+                self._refresh_statistics(name)
+        except (psycopg2.DatabaseError, _UndeletableError):
+            self._run("rollback to savepoint emptying")
+            return False
+        forget = f"update {self._state} set versions = versions - %s::text[] where relation = %s::regclass"
+        self._run(forget, list(partitions), self._path(name))
+        return True
+
     def _delete(self, name: str, stored: StoredTable, partitions: Sequence[str]) -> None:
+        if partitions and (obstacle := self._dependents.obstacle(self._path(name))):
+            raise _UndeletableError(obstacle)
         if set(partitions) == stored.versions.keys():
             self._run(f"delete from only {self._path(name)}")
         elif partitions:
@@ -285,6 +306,9 @@ class RoleSchema:
                     r"Quarantine such rows with pattern: '[^\x00]*' and kiosko run --rejudge."
                 ) from None
             raise
+        except psycopg2.IntegrityError as error:
+            constraint = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
+            raise KioskoError(f"Its rows break the constraint {constraint}, which isn't Kiosko's. Drop that.") from None
         except errors.InvalidTextRepresentation:
             if nested := [name for name, kind in column_types(table).items() if kind == "json"]:
                 raise KioskoError(
@@ -297,15 +321,15 @@ class RoleSchema:
     def _refresh_statistics(self, name: str) -> None:
         """Readers can see sampled values in pg_stats, deleted ones included, until the table is analyzed again."""
         path = self._path(name)
-        if self._run(f"select from only {path} limit 1"):
-            self._run(f"analyze {path}")
-        else:  # Analyzing an empty table would keep the old sample.
-            try:
-                self._run(
-                    f"savepoint sample; insert into {path} default values; analyze {path}; delete from only {path}"
-                )
-            except psycopg2.IntegrityError:  # Someone has added a constraint. It must not hold up the deletion.
-                self._run("rollback to savepoint sample")
+        refresh = f"analyze {path}"
+        if not self._run(f"select from only {path} limit 1"):  # Analyzing an empty table would keep the old sample.
+            # With this target it finds the one row among many pages.
+            one_row = f"set local default_statistics_target = 10000; insert into {path} default values"
+            refresh = f"{one_row}; {refresh}; delete from only {path}"
+        try:
+            self._run(f"savepoint sample; {refresh}")
+        except psycopg2.DatabaseError:  # Someone's constraint, index or trigger must not hold up a deletion.
+            self._run("rollback to savepoint sample")
 
     def _describe(self, table: ServedTable) -> None:
         path = self._path(table.name)
@@ -316,17 +340,14 @@ class RoleSchema:
 
     def _delete_forbidden(self, table: ServedTable) -> None:
         """Delete what the role may no longer see: rows that were less protected than now, or may have been erased."""
-        stored = self._tables().get(table.name)
-        if stored and not stored.exposure <= table.exposure:
+        if not (stored := self._tables().get(table.name)):
+            return
+        outdated = stored.outdated(table)[0] if table.is_purging else []
+        if not stored.exposure <= table.exposure or (outdated and not self._try_to_empty(table.name, stored, outdated)):
             self._withdraw(table.name, stored)
-        elif stored and table.is_purging and (outdated := stored.outdated(table)[0]):
-            self._delete(table.name, stored, outdated)
-            self._refresh_statistics(table.name)
-            forget = f"update {self._state} set versions = versions - %s::text[] where relation = %s::regclass"
-            self._run(forget, outdated, self._path(table.name))
 
     def withdraw(self, name: str) -> None:
-        """Empty the table and close it to the group. Unlike dropping it, no view or reader can hold that up."""
+        """Close the table to the group, and empty it unless a foreign key keeps its rows. No view can hold that up."""
         with self._transaction():
             if stored := self._tables().get(name):
                 self._withdraw(name, stored)
@@ -334,10 +355,9 @@ class RoleSchema:
     def _withdraw(self, name: str, stored: StoredTable) -> None:
         path = self._path(name)
         self._grants.restrict("table", path, None)
+        self._run(f"update {self._state} set comments = null where relation = %s::regclass", path)
         if stored.versions:
-            self._delete(name, stored, list(stored.versions))
-            self._refresh_statistics(name)
-        self._run(f"update {self._state} set versions = '{{}}', comments = null where relation = %s::regclass", path)
+            self._try_to_empty(name, stored, list(stored.versions))
 
     def tidy(self, served: Mapping[str, ServedTable]) -> list[str]:
         """Drop the tables and columns that were emptied. Return what keeps any of them from going."""

@@ -115,6 +115,13 @@ def send_table(workspace: Workspace, target: Target, name: str) -> Sent | None:
             with suppress(Exception):  # Readers learn that it lags, if the database still answers.
                 _finish(workspace, target, schema, served)
             raise
+        if sent and sent.dropped:
+            asset, summary = (
+                target.table_assets[name],
+                f"{', '.join(sent.dropped)} didn't fit a new type, and was dropped",
+            )
+            notice = about(workspace, "drift", asset, None, summary)
+            report(workspace, incident_key("drift", asset), notice, lasting=False)
         if sent and sent != Sent():
             workspace.audit("publish", target.table_assets[name], f"role:{target.role}", "success", **asdict(sent))
         _finish(workspace, target, schema, served)
@@ -130,8 +137,9 @@ def _prepare(workspace: Workspace, target: Target, schema: "RoleSchema") -> None
 
 def _withdraw_others(workspace: Workspace, target: Target, schema: "RoleSchema", served: Collection[str]) -> None:
     for name, stored in (schema.read() or {}).items():
-        if name not in served and not stored.is_withdrawn:
+        if name not in served and (stored.versions or not stored.is_withdrawn):
             schema.withdraw(name)
+        if name not in served and not stored.is_withdrawn:
             workspace.audit("withdraw", f"{target.asset}/{name}", "contracts/policy.yaml")
 
 
@@ -158,7 +166,8 @@ def _leftovers_key(target: Target) -> str:
 def _report_leftovers(workspace: Workspace, target: Target, leftovers: list[str]) -> None:
     summary = (
         f"Kiosko has emptied tables or columns that it no longer sends, but can't drop them: {'; '.join(leftovers)}. "
-        "Those views now get no rows, or NULL, and materialized ones keep old rows. Create them again, or drop them."
+        "Those views now get no rows, or NULL, and materialized ones keep old rows. Create them again, or drop them. "
+        "A table whose rows a foreign key refers to is only closed, and keeps its rows until you drop that key."
     )
     incident = about(workspace, "outdated view", target.asset, None, summary) if leftovers else None
     report(workspace, _leftovers_key(target), incident)

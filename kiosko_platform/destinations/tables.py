@@ -43,6 +43,8 @@ class Sent:
     rows: int = 0
     partitions: int = 0
     deleted_partitions: int = 0
+    dropped: tuple[str, ...] = ()
+    """The indexes and constraints that didn't fit a column's new type."""
 
 
 def served_tables(workspace: Workspace, role: str) -> dict[str, ServedTable]:

@@ -76,7 +76,7 @@ def test_rows_that_show_too_much_go_even_if_the_new_ones_cannot_be_sent(bi):
     bi.send()
     bi.sql("alter table finance.people add check (email like '%@%')")
     bi.policy(raw_pii=False)
-    assert "check violation" in bi.send()
+    assert "constraint people_email_check" in bi.send()
     assert bi.sql("select * from finance.people") == []
 
 
@@ -85,7 +85,7 @@ def test_a_failed_load_keeps_the_old_rows_and_quotes_no_value(bi):
     bi.sql("alter table finance.people add check (age < 100)")
     bi.deliver("people.csv", "id,email,age\n1,ann@example.org,31\n3,old@example.org,120\n")
     problems = bi.send()
-    assert "check violation" in problems and "old@" not in problems
+    assert "constraint people_age_check" in problems and "old@" not in problems
     assert bi.values("select age from finance.people") == [30, 40]
 
 
@@ -136,3 +136,149 @@ def test_a_key_that_someone_added_does_not_hold_up_a_revoked_grant(bi):
     bi.policy(analyst={"visits": "all"})
     assert bi.send() == ""
     assert bi.tables("analyst") == ["visits"]
+
+
+def test_a_grant_option_is_taken_back(bi):
+    bi.send()
+    bi.sql("grant select on analyst.people to kiosko_analyst with grant option")
+    bi.send()
+    sql = "select has_table_privilege('kiosko_analyst', 'analyst.people', 'select with grant option')"
+    assert bi.values(sql) == [False]
+
+
+@pytest.mark.parametrize("on_delete", ["no action", "cascade"])
+def test_a_foreign_key_loses_no_rows_and_keeps_no_revoked_table_open(bi, on_delete):
+    bi.send()
+    bi.sql("alter table finance.people add primary key (id)")
+    bi.sql(f"create table notes (id bigint references finance.people on delete {on_delete})")
+    bi.sql("insert into notes values (1)")
+    bi.policy(raw_pii=False)
+    for _ in range(2):
+        assert "drop the foreign key notes_id_fkey" in bi.send()
+        with pytest.raises(InsufficientPrivilege):
+            bi.sql("select email from finance.people", "fin")
+    assert bi.values("select id from notes") == [1]
+    bi.sql("drop table notes")
+    assert bi.send() == ""
+    assert [email for email in bi.values("select email from finance.people", "fin") if "@" not in email] != []
+
+
+def test_a_revoked_table_that_a_foreign_key_refers_to_is_closed_and_then_dropped(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (id); create table notes (id bigint references analyst.people)")
+    bi.sql("insert into notes values (1)")
+    bi.policy(analyst={"visits": "all"})
+    assert "notes_id_fkey" in bi.send()
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("select id from analyst.people", "ana")
+    bi.sql("drop table notes")
+    assert (bi.send(), bi.tables("analyst")) == ("", ["visits"])
+
+
+def test_a_deferred_foreign_key_lets_its_rows_be_replaced(bi):
+    bi.send()
+    bi.sql("alter table finance.people add primary key (id)")
+    bi.sql("create table notes (id bigint references finance.people deferrable initially deferred)")
+    bi.sql("insert into notes values (1)")
+    bi.sql("create index on finance.people (age)")
+    bi.people(type="float")
+    assert bi.send() == ""
+
+
+def test_a_foreign_key_on_a_column_that_changes_type_is_named(bi):
+    bi.send()
+    bi.sql("alter table finance.people add unique (age); create table notes (n bigint references finance.people (age))")
+    bi.people(type="float")
+    assert "notes_n_fkey" in bi.send()
+
+
+def test_an_index_that_does_not_fit_a_new_mask_goes_with_an_alert(bi):
+    bi.send()
+    bi.sql("create index by_decade on analyst.people ((age / 10))")
+    bi.people(pii=True)
+    assert bi.send() == ""
+    assert "by_decade didn't fit" in (bi.data / "alerts/alerts.jsonl").read_text()
+
+
+def test_indexes_and_constraints_outlast_a_change_of_type(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (id, age), add check (age > 0)")
+    bi.sql("create index by_age on analyst.people (age) where age::text like '3%'")
+    bi.people(type="float")
+    assert bi.send() == ""
+    indexes = "select indexname from pg_indexes where (schemaname, tablename) = ('analyst', 'people') order by 1"
+    constraints = "select conname from pg_constraint where conrelid = 'analyst.people'::regclass order by 1"
+    assert (bi.values(indexes), bi.values(constraints)) == (
+        ["by_age", "people_pkey"],
+        ["people_age_check", "people_pkey"],
+    )
+
+
+def test_not_null_outlasts_a_change_of_type(bi):
+    bi.send()
+    bi.sql("alter table analyst.people alter age set not null")
+    bi.people(type="float")
+    bi.send()
+    required = (
+        "select attname from pg_attribute where attrelid = 'analyst.people'::regclass and attnum > 0 and attnotnull"
+    )
+    assert bi.values(required) == ["age"]
+
+
+def test_a_column_privilege_that_a_third_party_passed_on_is_revoked(bi):
+    bi.send()
+    bi.sql("grant usage on schema analyst to fin; grant update on analyst.people to fin with grant option")
+    bi.sql("grant update (age) on analyst.people to kiosko_analyst", "fin")
+    assert bi.send() == ""
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("update analyst.people set age = 99", "ana")
+
+
+def test_a_key_on_a_revoked_column_goes_with_it(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (age)")
+    bi.policy(analyst={"people": ["id", "email"]})
+    assert (bi.send(), len(bi.values("select id from analyst.people", "ana"))) == ("", 2)
+
+
+def test_a_revoked_column_that_a_foreign_key_refers_to_is_emptied(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add unique (age); create table notes (n bigint references analyst.people (age))")
+    bi.policy(analyst={"people": ["id", "email"]})
+    assert "notes_n_fkey" in bi.send()
+    assert bi.values("select age from analyst.people", "ana") == [None, None]
+
+
+def test_a_row_policy_that_would_keep_revoked_rows_does_not(bi):
+    bi.send()
+    bi.sql("alter table finance.people enable row level security, force row level security")
+    bi.sql("create policy everyone on finance.people for select using (true)")
+    bi.policy(raw_pii=False)
+    assert "row-level security" in bi.send()
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("select email from finance.people", "fin")
+    assert bi.values("select count(*) from finance.people") == [0]
+    bi.sql("alter table finance.people no force row level security")
+    assert (bi.send(), ["@" in each for each in bi.values("select email from finance.people", "fin")]) == (
+        "",
+        [False] * 2,
+    )
+
+
+def test_a_key_that_replication_goes_by_can_change_its_type(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (age), replica identity default")
+    bi.sql("create publication everything for table analyst.people")
+    bi.people(type="float")
+    assert bi.send() == ""
+
+
+def test_an_index_that_fails_keeps_no_revoked_table_open(bi):
+    bi.send()
+    bi.sql("create function public.inner_one(text) returns text language sql immutable as 'select $1'")
+    bi.sql("create function public.outer_one(text) returns text language sql immutable as 'select inner_one($1)'")
+    bi.sql("create index on finance.people (public.outer_one(email))")
+    bi.policy(raw_pii=False)
+    assert "inner_one" in bi.send()
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("select email from finance.people", "fin")

@@ -1,0 +1,96 @@
+"""What people have built on Kiosko's tables in PostgreSQL: views, foreign keys, indexes and constraints."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg2
+from psycopg2 import errors
+
+from kiosko_platform.contracts.sql.dialect import quoted
+from kiosko_platform.errors import KioskoError
+
+_LOST_IDENTITY = """select from pg_class where oid = %s::regclass and relreplident in ('d', 'i') and not exists (
+    select from pg_index where indrelid = pg_class.oid and (indisreplident or (indisprimary and relreplident = 'd')))"""
+
+
+@dataclass(frozen=True)
+class Dependents:
+    run: Callable[..., list[Any]]
+    """Runs a statement in the caller's transaction."""
+
+    def materialized_views(self, tables: list[str]) -> list[str]:
+        """Those on these tables, directly or through other views."""
+        found = self.run(
+            """with recursive reached (oid) as (
+                   select to_regclass(path)::oid from unnest(%s::text[]) path
+                   union
+                   select ev_class from reached join pg_depend on refobjid = reached.oid
+                   join pg_rewrite on pg_rewrite.oid = objid and classid = 'pg_rewrite'::regclass)
+               select oid::regclass::text from reached join pg_class using (oid) where relkind = 'm' order by 1""",
+            tables,
+        )
+        return [name for (name,) in found]
+
+    def obstacle(self, table: str) -> str | None:
+        """What would have a DELETE from the table change another table, or leave rows in silence."""
+        sql = "select min(conname) from pg_constraint where confrelid = %s::regclass and confdeltype in ('c', 'n', 'd')"
+        if key := self.run(sql, table)[0][0]:
+            return f"the foreign key {key}"
+        return "its forced row-level security" if self._has_row_security(table) else None
+
+    def _has_row_security(self, table: str) -> bool:
+        return bool(self.run("select row_security_active(%s)", table)[0][0])
+
+    @contextmanager
+    def past_row_security(self, table: str) -> Iterator[None]:
+        """No policy may keep rows that must go. After an error, the caller's rollback forces it again."""
+        if is_forced := self._has_row_security(table):
+            self.run(f"alter table {table} no force row level security")
+        yield
+        if is_forced:
+            self.run(f"alter table {table} force row level security")
+
+    def lift_off(self, table: str, column: str) -> dict[str, str]:
+        """Drop the indexes and constraints on a column. Return the statement that makes each again, by its name."""
+        found = self.run(
+            """select conname::text, format('alter table %%s drop constraint %%I', attrelid::regclass, conname),
+                   format('alter table %%s add constraint %%I %%s', attrelid::regclass, conname,
+                       pg_get_constraintdef(pg_constraint.oid))
+               from pg_attribute join pg_constraint on conrelid = attrelid and attnum = any(conkey)
+               where attrelid = %s::regclass and attname = %s and contype <> 'n'
+               union
+               select objid::regclass::text, 'drop index ' || objid::regclass, pg_get_indexdef(objid)
+               from pg_attribute join pg_depend on (refobjid, refobjsubid) = (attrelid, attnum)
+               join pg_index on indexrelid = objid and classid = 'pg_class'::regclass
+               where attrelid = %s::regclass and attname = %s""",
+            *(table, column) * 2,
+        )
+        try:
+            self.run("; ".join(["savepoint dependent", *(drop for _, drop, _ in found)]))
+        except errors.DependentObjectsStillExist as error:
+            self.run("rollback to savepoint dependent")
+            raise KioskoError(f"{column} can't change its type, as {error.diag.message_detail}. Drop that.") from None
+        if found and self.run(_LOST_IDENTITY, table):  # A table that is replicated needs one to be deleted from.
+            self.run(f"alter table {table} replica identity full")
+        statements = {name: create for name, _, create in found}
+        required = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"
+        if self.run(required, table, column):
+            self.run(f"alter table {table} alter column {quoted(column)} drop not null")
+            statements[f"NOT NULL on {column}"] = f"alter table {table} alter column {quoted(column)} set not null"
+        return statements
+
+    def put_back(self, statements: dict[str, str]) -> list[str]:
+        """Return the names of those that don't fit the new type."""
+        unfit = []
+        self.run("set constraints all immediate")  # No index can be made while a foreign key waits for its check.
+        for name, statement in statements.items():
+            try:
+                self.run(f"savepoint dependent; {statement}")
+            except errors.InsufficientPrivilege:
+                raise
+            except (psycopg2.ProgrammingError, psycopg2.DataError, psycopg2.IntegrityError):
+                self.run("rollback to savepoint dependent")
+                unfit.append(name)
+        return unfit
