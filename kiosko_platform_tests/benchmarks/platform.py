@@ -14,6 +14,7 @@ from kiosko_platform_tests.benchmarks import (
     overhead,
     sending,
     sweep,
+    ui,
     volume,
     workbook,
 )
@@ -40,7 +41,7 @@ USUAL = {
     "sending": sending.sending,
     "idle": history.nothing_new,
 }
-JOBS = USUAL | {"long-gate": volume.long_gate, "sweep": sweep.sweep}
+JOBS = USUAL | {"long-gate": volume.long_gate, "sweep": sweep.sweep, "ui": ui.ui}
 
 
 def main():
