@@ -66,7 +66,7 @@ def validate(
         elif contract.keys:
             found = repeated_keys(contract, scanned.keys, context)
         else:
-            found = repeated_records(contract, scanned, context.published)
+            found = repeated_records(contract, scanned, context)
         repeats, conflicting_days = by_chunk(found, len(scanned.pieces))
         rules = loading.result()
         scanned.keys.clear()

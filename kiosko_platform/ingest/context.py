@@ -14,6 +14,7 @@ from kiosko_platform.gate.inputs import ParquetTable, ValidationContext
 from kiosko_platform.gate.rules.baselines import learned
 from kiosko_platform.ingest.replay import accepted_rows
 from kiosko_platform.ingest.write_modes import write_mode_of
+from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.days import PartitionVersion, records
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.storage.duckdb_views import rows_of
@@ -60,8 +61,10 @@ def context_of(partition: Partition, others: OtherDays) -> ValidationContext:
     observed = _observed(partition, day, others)
     weeks = [day - timedelta(weeks=n + 1) for n in range(contract.sla.row_count.learn_weeks or 0)]
     usual_rows = [others[other].rows for other in weeks if other in others and others[other].rows]
+    layouts = _layouts(partition, others) if published and not contract.keys else {}
+    profiles = _profiles(partition, day)
     return ValidationContext(
-        day, references, published, observed, usual_rows, check_tables=check_tables, profiles=_profiles(partition, day)
+        day, references, published, layouts, observed, usual_rows, check_tables=check_tables, profiles=profiles
     )
 
 
@@ -130,6 +133,21 @@ def _published_rows(partition: Partition, others: OtherDays) -> Iterator[tuple[P
             continue
         if fits(workspace.project.tables[dataset], metadata) and is_whole(workspace, dataset, known, metadata):
             yield partition_path(workspace, dataset, known), known
+
+
+def _layouts(partition: Partition, others: OtherDays) -> dict[frozenset[str], set[date]]:
+    """The days by the columns that their files had, under today's names."""
+    known: dict[tuple[str, ...], frozenset[str]] = {}
+    found: dict[frozenset[str], set[date]] = {}
+    names = partition.contract_with_ids.names
+    for day, version in others.items():
+        for file in (file for file in version.files if file.accepted and file.header):
+            if (key := (file.contract, *file.header)) not in known:
+                then = partition.contract_of(file)
+                ids = (then.column_ids[name] for name in match_header(file.header, then.contract).names if name)
+                known[key] = frozenset(names[each] for each in ids if each in names)
+            found.setdefault(known[key], set()).add(day)
+    return found
 
 
 def _observed(partition: Partition, day: date, others: OtherDays) -> dict[str, tuple[Path, ...]]:

@@ -2,53 +2,75 @@
 
 Equal records are real often enough: two coffees at one till in one minute. So a record fails only if another day has
 published it, or if its file repeats another file of the day, as a cumulative export does.
+Records are compared on the columns that both files have, as an export may gain or lose one.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.batches import Piece, corrected
-from kiosko_platform.gate.inputs import Delivery
+from kiosko_platform.gate.inputs import Delivery, ValidationContext
 from kiosko_platform.gate.prescan import Prescan
 from kiosko_platform.gate.rules.rule_set import REPEAT
-from kiosko_platform.gate.rules.uniqueness import HASHES, hashed, published_matches, published_near
+from kiosko_platform.gate.rules.uniqueness import DAY, HASHES, hashed, published_matches, published_near
 from kiosko_platform.parallel import in_parallel
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import FAULT, LINE, Cells
+from kiosko_platform.readers.header import match_header
 
 _PLACE = ["chunk", LINE]
 
 
-def repeated_records(contract: Contract, scanned: Prescan, published: Mapping[str, date]) -> Iterator[pl.DataFrame]:
+def repeated_records(contract: Contract, scanned: Prescan, context: ValidationContext) -> Iterator[pl.DataFrame]:
     """The `chunk` and `_line` of each such record, and why."""
     if not contract.daily or not (event := contract.event_column) or not scanned.pieces:
         return
-    columns = [event, *(name for name in contract.by_name if name != event)]
-    earlier = published_near([keys[0] for _, keys in scanned.keys if keys], columns, contract, published)
-    if earlier is not None and earlier.select(event).head(1).collect().is_empty():
-        earlier = None
-    if earlier is None and len(scanned.headers) < 2:
-        return
+    headers = {tuple(cells) for cells in scanned.headers.values() if cells}
+    in_all = set(contract.by_name).intersection(*(match_header(cells, contract).names for cells in headers))
+    columns = (event, *(name for name in contract.by_name if name != event and name in in_all))
     files = sorted(scanned.headers, key=lambda delivery: (delivery.unpublished_lines is None, delivery.arrival))
     ranks = {delivery: rank for rank, delivery in enumerate(files)}
 
-    def hashed_records(read: Callable[[Piece], Cells]) -> pl.DataFrame:
-        hashing = partial(_hashed_records, contract, columns, ranks, read)
+    def hashed_records(compared: tuple[str, ...], read: Callable[[Piece], Cells]) -> pl.DataFrame:
+        hashing = partial(_hashed_records, contract, compared, ranks, read)
         return pl.concat(in_parallel(hashing, enumerate(scanned.pieces)))
 
-    records = hashed_records(lambda piece: corrected(piece.chunk, piece.delivery, list(contract.by_name))[0])
-    if earlier is not None:
-        yield published_matches(records.lazy(), earlier, columns, published, "the same record")
+    @cache
+    def records(compared: tuple[str, ...]) -> pl.DataFrame:
+        return hashed_records(compared, lambda piece: corrected(piece.chunk, piece.delivery, list(contract.by_name))[0])
+
+    matches = [
+        published_matches(records(compared).lazy(), earlier, compared, context.published, "the same record")
+        for compared, earlier in _published_records(contract, scanned, context, columns)
+    ]
+    if matches:
+        yield pl.concat(matches).sort(DAY).unique(_PLACE, keep="first")
     if len(files) > 1:
-        repeats = _repeated_from_other_files(records, files)
+        repeats = _repeated_from_other_files(records(columns), files)
         if any(delivery.corrections is not None for delivery in files):  # Another file repeats what was delivered.
-            delivered = hashed_records(lambda piece: piece.chunk(list(contract.by_name)))
-            repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records, files)])
+            delivered = hashed_records(columns, lambda piece: piece.chunk(list(contract.by_name)))
+            repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records(columns), files)])
         yield repeats.unique(_PLACE, keep="first")
+
+
+def _published_records(
+    contract: Contract, scanned: Prescan, context: ValidationContext, columns: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], pl.LazyFrame]]:
+    """Other days' rows from today's span of time, with those of the columns that their files had."""
+    event, times = columns[0], [keys[0] for _, keys in scanned.keys if keys]
+    days_lacking: dict[frozenset[str], set[date]] = {frozenset(): set(context.published.values())}
+    for layout, days in context.layouts.items():
+        days_lacking.setdefault(frozenset(columns[1:]) - layout, set()).update(days)
+    for lacking, days in days_lacking.items():
+        files = {file: day for file, day in context.published.items() if day in days}
+        if files and (earlier := published_near(times, columns, contract, files)) is not None:
+            earlier = earlier.filter(True, *(pl.col(name).is_null() for name in lacking))
+            if not earlier.select(event).head(1).collect().is_empty():
+                yield tuple(name for name in columns if name not in lacking), earlier
 
 
 def _hashed_records(
