@@ -13,10 +13,12 @@ from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.deletion.delivered_files import delete_expired_files, redact_files
 from kiosko_platform.deletion.person import in_corrections, in_quarantine, matching
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.gate.rules.baselines import observe, summarized
 from kiosko_platform.ingest.cache import cached, key_sets_of, remove_from, remove_unneeded_files
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, matcher_for
 from kiosko_platform.ingest.intake.shared_files import sharing_files
 from kiosko_platform.ingest.intake.stored_copies import redact_copy
+from kiosko_platform.ingest.replay import accepted_rows
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.readers.registry import format_of
 from kiosko_platform.record.contracts import StoredContract
@@ -109,17 +111,35 @@ def _redact_partition(partition: Partition, matcher: ErasureMatcher) -> None:
         remove_from(partition, rows, matching(matcher, rows.path))
     if rows := cached(partition, record.latest, "quarantine"):
         remove_from(partition, rows, in_quarantine(matcher, scan(rows.path).collect(), record.latest))
-    versions = {"latest": _forgetful(partition, record.latest)}
-    versions |= {"published": _forgetful(partition, record.published)} if record.published else {}
+    versions = {}
+    if record.published and _lost_records(partition, record.published):
+        versions["published"] = record.published.model_copy(update={"observed": _observed(partition, record.published)})
+    if _lost_records(partition, record.latest):
+        forgetful = record.latest.model_copy(update={"observed": {}})
+        versions["latest"] = versions["published"] if record.latest == record.published else forgetful
     save_record(partition.workspace, partition.dataset, partition.day, record.model_copy(update=versions))
     remove_unneeded_files(partition)
 
 
-def _forgetful(partition: Partition, version: PartitionVersion) -> PartitionVersion:
-    """What baselines learn from has keys in it, so it goes if any record did."""
+def _lost_records(partition: Partition, version: PartitionVersion) -> bool:
     erased = partition.state.erased_lines
-    unchanged = all(len(erased.get(file.sha256, ())) == file.erased for file in version.files)
-    return version if unchanged else version.model_copy(update={"observed": {}})
+    return any(len(erased.get(file.sha256, ())) != file.erased for file in version.files)
+
+
+def _observed(partition: Partition, version: PartitionVersion) -> dict[str, str]:
+    """What baselines learn from has keys in it, so it is made again from the rows that are left.
+
+    The day's next validation would do that too, but its result counts only if it isn't rejected.
+    """
+    found, ids = {}, partition.contract_with_ids.column_ids
+    with suppress(KioskoError), partition.workspace.disk.scratch() as folder:
+        for column in partition.contract.columns:
+            if column.baseline and ids[column.name] in version.observed:
+                rows = scan(accepted_rows(partition, version).path).select({column.baseline.by, column.name}).collect()
+                seen = observe(pl.col(column.baseline.by), pl.col(column.name), pl.lit(True), rows)
+                summarized([seen]).write_parquet(folder / "observed", compression="lz4")
+                found[ids[column.name]] = partition.attach(folder / "observed")
+    return found
 
 
 def _redact_copy(partition: Partition, delivery: Received, own: Sequence[Correction]) -> None:
