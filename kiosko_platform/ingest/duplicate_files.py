@@ -37,10 +37,15 @@ def was_alike_by_chance(partition: Partition, copy: Received, original: Received
 
     With a key, it was if the two are now different parts of a snapshot. Without, if it has had content of its own.
     """
-    deliveries, contract = partition.state.deliveries, partition.contract
+    contract = partition.contract
     if not contract.keys:
-        return any(file == copy.file and (original.file, sha256) not in deliveries for file, sha256 in deliveries)
+        return has_had_own_content(partition, copy.file, original.file)
     return not contract.daily and have_other_keys(partition.copy_path(copy), partition.copy_path(original), contract)
+
+
+def has_had_own_content(partition: Partition, copy: str, original: str) -> bool:
+    deliveries = partition.state.deliveries
+    return any(file == copy and (original, sha256) not in deliveries for file, sha256 in deliveries)
 
 
 def copies_within_day(

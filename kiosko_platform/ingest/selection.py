@@ -14,6 +14,7 @@ from kiosko_platform.ingest.duplicate_files import (
     TEXT,
     copies_of_other_days,
     copies_within_day,
+    has_had_own_content,
     record_hashes,
     was_alike_by_chance,
 )
@@ -81,9 +82,9 @@ class Selector:
         notes += missing_hours(self.partition, [*receipt.seen, *(names[file] for file in files)])
         copies = {}
         if mode.skips_copies:
-            copies = copies_within_day(
-                self.partition, files, self._known_copies(files), self.published, self._settled(files)
-            )
+            known, doubts = self._known_copies(files)
+            copies = copies_within_day(self.partition, files, known, self.published, self._settled(files))
+            notes += doubts
         notes += [
             CheckNote("volume", f"{names[file]} is a copy of {names[of]}, and counts once")
             for file, of in copies.items()
@@ -95,15 +96,22 @@ class Selector:
         deliveries = {file: self._delivery(each, elsewhere.get(file)) for file, each in inputs.items()}
         return Selection(inputs, deliveries, {file: (files[file].sha256, of) for file, of in copies.items()}, notes)
 
-    def _known_copies(self, files: Mapping[str, Received]) -> dict[str, str]:
-        known = {}
+    def _known_copies(self, files: Mapping[str, Received]) -> tuple[dict[str, str], list[CheckNote]]:
+        """The copies that stay copies, and what the verdict should say about a file that may have been one."""
+        known, doubts, names = {}, [], self.state.names
         for file, (sha256, original) in self.before.copies.items() if self.before else ():
             if original in files and file in files and files[file].sha256 == sha256:
                 was = self.published.get(original)
                 has_changed = was and was.sha256 == sha256 != files[original].sha256
                 if not (has_changed and was_alike_by_chance(self.partition, files[file], files[original])):
                     known[file] = original
-        return known
+                elif not has_had_own_content(self.partition, file, original):
+                    text = (
+                        f"{names[file]} was a copy of {names[original]}, which now has none of its keys, so its rows "
+                        "are published. If it is a backup and no part of the snapshot, withdraw it"
+                    )
+                    doubts.append(CheckNote("validity", text, True, "a file that was a copy now has rows of its own"))
+        return known, doubts
 
     def _settled(self, files: Mapping[str, Received]) -> set[str]:
         published = {(file, each.sha256) for file, each in self.published.items() if each.accepted and not self.rejudge}

@@ -262,3 +262,56 @@ def test_a_stale_backup_stays_a_copy_as_a_snapshots_keys_turn_over(books):
         os.utime(books.data / "landing/s/a_copy.csv")
         books.settle()
     assert books.rows() == ["3", "4"]
+
+
+@pytest.mark.parametrize("second", [f"{D1}_b", D2], ids=["within a day", "on the next day"])
+@pytest.mark.parametrize("gains", [True, False], ids=["gains", "loses"])
+def test_an_export_that_gains_or_loses_a_column_repeats_no_record(books, second, gains):
+    def export(name, hours, with_email):
+        header, *rows = sales(*hours)
+        books.send(
+            f"s/{name}.csv", *([f"{header},email", *(f"{row},a@b.co" for row in rows)] if with_email else sales(*hours))
+        )
+        books.settle()
+
+    books.dataset(TIME, AMOUNT, *([] if gains else [EMAIL | {"optional": True}]), event_time="at")
+    export(D1, (9, 10), not gains)
+    books.dataset(TIME, AMOUNT, EMAIL | {"optional": True}, event_time="at")
+    export(second, (9, 10, 11), gains)
+    assert books.total() == (3, 3)
+
+
+def test_records_that_differ_in_a_column_that_both_files_have_are_both_published(books):
+    books.dataset(TIME, AMOUNT, EMAIL | {"optional": True}, event_time="at")
+    books.send(f"s/{D1}_a.csv", *sales(8))
+    books.send(f"s/{D1}_b.csv", "at,amount,email", f"{D1} 09:00:00,1.00,a@b.co")
+    books.send(f"s/{D2}.csv", "at,amount,email", f"{D1} 09:00:00,1.00,c@d.co")
+    books.settle()
+    assert books.total() == (3, 3)
+
+
+def test_an_erasure_leaves_what_a_day_teaches_though_its_latest_file_was_rejected(books):
+    price = AMOUNT | {"baseline": {"by": "email", "learn_days": 30}}
+    books.dataset(ID, EMAIL, price, on_violation="reject")
+    usual = [f"{n},a@example.org,10" for n in range(12)]
+    books.send(f"s/{D1}.csv", "id,email,amount", *usual, "50,gone@example.org,10")
+    books.settle()
+    books.send(f"s/{D1}.csv", "id,email,amount", *usual, "x,a@example.org,10")
+    books.settle()
+    books.apply("forget", "s", "email=gone@example.org")
+    books.send(f"s/{D2}.csv", "id,email,amount", "99,a@example.org,9999")
+    books.settle()
+    assert (books.total(), books.stored("gone@example.org")) == ((12, 120), [])
+
+
+def test_a_copy_that_may_be_a_backup_or_a_page_is_an_incident_until_it_is_withdrawn(books):
+    books.dataset(ID, files="s/*.csv")
+    books.send("s/a_copy.csv", "id", "1", "2")
+    for ids in ("12", "34"):
+        books.send("s/a.csv", "id", *ids)
+        os.utime(books.data / "landing/s/a_copy.csv")
+        verdict = books.settle().verdict
+    assert "s/a_copy.csv was a copy of s/a.csv" in verdict["validity"].detail
+    assert list(books.incidents()) == ["failed checks"]
+    books.apply("withdraw", "s", "s/a_copy.csv")
+    assert (books.rows(), books.incidents()) == (["3", "4"], {})
