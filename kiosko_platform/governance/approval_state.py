@@ -50,6 +50,7 @@ class TableState(StoredModel):
     table_missing: bool = False
     used_approvals: list[str] = []
     """The ids of the repository's approvals that have been applied, as each lifts a floor only once."""
+    last_rename: str | None = None
 
 
 class PolicyState(StoredModel):

@@ -17,7 +17,7 @@ from kiosko_platform.record.identity import dataset_ids
 from kiosko_platform.record.log import log_of, stored_states
 from kiosko_platform.storage.access import Identity
 from kiosko_platform.storage.incidents import rename_in_incidents
-from kiosko_platform.storage.workspace import Workspace
+from kiosko_platform.storage.workspace import Rename, Workspace
 
 
 def open_workspace(
@@ -43,13 +43,17 @@ def open_workspace(
 def _log_renames(workspace: Workspace) -> None:
     """All at once, as two datasets may have swapped their names."""
     with workspace.disk.lock("kiosko.renames"):
-        stored = {new: log_of(workspace, new).state().name for new in workspace.dataset_ids}
-        renames = {new: old for new, old in stored.items() if old and old != new}
-        tables = {old: new for new, old in renames.items() if new in workspace.project.contracts}
-        tables |= {history_name(a): history_name(b) for a, b in tables.items() if workspace.project.contract(b).history}
+        states = {new: log_of(workspace, new).state() for new in workspace.dataset_ids}
+        renamed = {new: state.name for new, state in states.items() if state.name and state.name != new}
+        tables = []
+        for new in (new for new in renamed if new in workspace.project.contracts):
+            rename_id = f"{workspace.dataset_ids[new]}/{len(states[new].former_names)}/{new}"
+            tables.append(Rename(renamed[new], new, rename_id))
+            if workspace.project.contract(new).history:
+                tables.append(Rename(history_name(renamed[new]), history_name(new), rename_id))
         carry_over_protection(workspace, tables)
         rename_in_incidents(workspace, tables)
-        for new in renames:
+        for new in renamed:
             with workspace.disk.lock(new):
                 log_of(workspace, new).append([Renamed(name=new)])
 

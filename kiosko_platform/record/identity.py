@@ -47,11 +47,14 @@ def dataset_ids(
     def reads(contract: Contract, dataset_id: str) -> bool:
         return source_address(contract) == sources.get(dataset_id) and was_left(dataset_id)
 
+    def succeeds(contract: Contract, dataset_id: str) -> bool:
+        return contract.renamed_from == names[dataset_id]
+
     def gives_way(contract: Contract, dataset_id: str) -> bool:
         """Whether the name has passed to a dataset that reads this one's source. Names may swap."""
         own = next(each for each, name in names.items() if name == contract.dataset)
         is_wanted = any(reads(other, own) for other in contracts.values())
-        return reads(contract, dataset_id) and (is_wanted or contract.renamed_from == names[dataset_id])
+        return reads(contract, dataset_id) and (is_wanted or succeeds(contract, dataset_id))
 
     def is_unrelated(contract: Contract, dataset_id: str) -> bool:
         """A new feed under a retired name, in which the people who were erased from that couldn't be looked for."""
@@ -65,13 +68,14 @@ def dataset_ids(
         )
 
     new = [name for name in contracts if name not in stored_names]
-    assign([*new, *late], lambda contract, each: contract.renamed_from == names[each])
+    assign([*new, *late], succeeds)
     assign(new, reads)
     assign([names[each] for each in free if each in sources and names[each] in contracts and was_left(each)], gives_way)
     for dataset_id, name in list(free.items()):
         if name in contracts and name not in ids and not is_unrelated(contracts[name], dataset_id):
             ids[name] = dataset_id
             del free[dataset_id]
+    assign(list(contracts), succeeds)
     assign(list(contracts), lambda contract, each: each in sources and overlap(source_address(contract), sources[each]))
     taken = {*states, *ids.values()}
     for name in contracts:

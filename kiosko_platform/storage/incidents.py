@@ -3,7 +3,7 @@
 import os
 import re
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from itertools import starmap
 from typing import Literal
@@ -13,7 +13,7 @@ from kiosko_platform.contracts.project import STATUS_TABLE
 from kiosko_platform.storage.access import current_account
 from kiosko_platform.storage.disk import owner_only, private_folder
 from kiosko_platform.storage.ui_links import asset_page, ui_url
-from kiosko_platform.storage.workspace import Workspace, partition_name
+from kiosko_platform.storage.workspace import Rename, Workspace, partition_name
 from kiosko_platform.stored_model import StoredModel
 
 Kind = Literal[
@@ -129,6 +129,8 @@ class Incidents(StoredModel):
     open: dict[str, Incident] = {}
     unsent: list[Alert] = []
     resolutions: list[Resolution] = []
+    renames: list[str] = []
+    """The ids of those that have been followed."""
 
     @property
     def resolved(self) -> dict[str, Incident]:
@@ -173,6 +175,7 @@ def report(workspace: Workspace, key: str, incident: Incident | None, lasting: b
             resolutions=[
                 each.model_copy(update={"stands": False}) if each.key == key else each for each in before.resolutions
             ],
+            renames=before.renames,
         )
 
     update_incidents(workspace, change)
@@ -189,6 +192,7 @@ def resolve(workspace: Workspace, key: str, reason: str) -> None:
             open={name: each for name, each in before.open.items() if name != key},
             unsent=[*before.unsent, _raise(workspace, "cleared", was)],
             resolutions=[*before.resolutions, resolution],
+            renames=before.renames,
         )
 
     update_incidents(workspace, change)
@@ -204,12 +208,14 @@ def incident_key(topic: Topic, name: str, day: date | None = None) -> str:
     return f"{topic}:{name}/{partition_name(day)}"
 
 
-def rename_in_incidents(workspace: Workspace, renames: Mapping[str, str]) -> None:
+def rename_in_incidents(workspace: Workspace, renames: Sequence[Rename]) -> None:
     """Let a renamed dataset keep its open incidents, so that nobody is alerted again."""
+    pending = [each for each in renames if each.id not in incidents(workspace).renames]
+    new_names = {each.old: each.new for each in pending}
 
     def renamed(key: str, incident: Incident) -> tuple[str, Incident]:
         owner, slash, table = incident.dataset.rpartition("/")  # A role's view is ROLE/TABLE.
-        if not (new := renames.get(table)):
+        if not (new := new_names.get(table)):
             return key, incident
         topic, name = key.split(":", 1)
         name = name.replace(incident.dataset, owner + slash + new, 1)
@@ -220,7 +226,12 @@ def rename_in_incidents(workspace: Workspace, renames: Mapping[str, str]) -> Non
         for each in now.resolutions:
             key, incident = renamed(each.key, each.incident)
             resolutions.append(each.model_copy(update={"key": key, "incident": incident}))
-        return Incidents(open=dict(starmap(renamed, now.open.items())), unsent=now.unsent, resolutions=resolutions)
+        return Incidents(
+            open=dict(starmap(renamed, now.open.items())),
+            unsent=now.unsent,
+            resolutions=resolutions,
+            renames=[*now.renames, *(each.id for each in pending)],
+        )
 
     update_incidents(workspace, change)
 

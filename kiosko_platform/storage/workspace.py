@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -40,6 +40,15 @@ def partition_name(day: date | None) -> str:
 @cache
 def day_named(part: str) -> date | None:
     return None if part == "all" else date.fromisoformat(part)
+
+
+class Rename(NamedTuple):
+    """Of a table."""
+
+    old: str
+    new: str
+    id: str
+    """What follows a rename stores this. After a kill, a swap of two names would otherwise be swapped back."""
 
 
 @dataclass(frozen=True, eq=False)

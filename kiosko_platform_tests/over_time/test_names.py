@@ -3,6 +3,9 @@
 import pytest
 
 from kiosko_platform import KioskoError
+from kiosko_platform.governance.approval_state import read_approvals
+from kiosko_platform.pipeline.opening import open_workspace
+from kiosko_platform_tests.dying import dying_at
 from kiosko_platform_tests.governance.crm import ME
 from kiosko_platform_tests.over_time.books import AMOUNT, D1, D2, D3, EMAIL, HOLD, ID, TIME
 
@@ -241,6 +244,40 @@ def test_two_datasets_swap_their_names(books):
     for step in (books.settle, books.rebuild):
         step()
         assert (books.rows("id", table="a"), books.rows("id", table="b")) == (["11"], ["2", "6"])
+
+
+@pytest.mark.parametrize("moved", ["a", "ab"])
+def test_two_datasets_swap_their_names_as_their_sources_move(books, moved):
+    def swap(moved):
+        for name, old in ("ab", "ba"):
+            folder = f"new_{old}" if old in moved else old
+            books.dataset(ID, EMAIL, name=name, files=f"{folder}/{{date}}.csv", renamed_from=old)
+
+    two_feeds(books)
+    swap(moved)
+    if moved == "ab":
+        assert "first the names, then the sources" in books.kiosko("run", status=2).output
+        swap("")
+        books.settle()
+        swap(moved)
+    books.send(f"new_a/{D3}.csv", "id,email", "5,ana@example.org", "6,di@example.org")
+    books.settle()
+    assert (books.rows("id", table="a"), books.rows("id", table="b")) == (["11"], ["2", "6"])
+
+
+@pytest.mark.parametrize("fatal", range(1, 9))
+def test_a_swap_of_names_that_is_killed_moves_reviews_and_incidents_once(books, fatal):
+    two_feeds(books)
+    books.send(f"a/{D2}.csv", "id,email", "x,bo@example.org")
+    books.settle()
+    before = read_approvals(books.workspace).tables
+    books.dataset(ID, EMAIL, name="a", files="b/{date}.csv")
+    books.dataset(ID, EMAIL, name="b", files="a/{date}.csv")
+    with dying_at(fatal):
+        open_workspace(books.root)
+    after = read_approvals(books.workspace).tables
+    assert (after["a"].sources, after["b"].sources) == (before["b"].sources, before["a"].sources)
+    assert books.incidents()["failed checks"].dataset == "b"
 
 
 def test_a_successor_takes_over_a_name(books):

@@ -11,7 +11,12 @@ from kiosko_platform.contracts.tables import Table
 from kiosko_platform.contracts.validation import contract_problems
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.ingest.cache import fingerprint
-from kiosko_platform.ingest.edits.refusals import require_fitting_mode, require_kept_hold, require_known_columns
+from kiosko_platform.ingest.edits.refusals import (
+    require_fitting_mode,
+    require_followed_rename,
+    require_kept_hold,
+    require_known_columns,
+)
 from kiosko_platform.ingest.intake.shared_files import has_read
 from kiosko_platform.ingest.replay import accepted_rows, retyped_columns
 from kiosko_platform.record.contracts import StoredContract, keys_of, save_contract, with_ids
@@ -51,6 +56,7 @@ def apply_contract(workspace: Workspace, dataset: str, rejudges: Callable[[date 
     """
     with workspace.disk.lock(dataset):
         log, stored = log_of(workspace, dataset), with_ids(workspace, dataset, workspace.project.contract(dataset))
+        require_followed_rename(Partition(workspace, dataset, None))
         require_kept_hold(Partition(workspace, dataset, None))
         require_known_columns(Partition(workspace, dataset, None), stored)
         unfit = _unfit_partitions(workspace, dataset, stored)

@@ -25,6 +25,19 @@ def require_kept_hold(dataset: Partition) -> None:
         )
 
 
+def require_followed_rename(dataset: Partition) -> None:
+    """A name that is in use passes to another dataset only along with its source."""
+    state, now = dataset.log.state(), dataset.contract
+    if now.renamed_from not in dataset.workspace.project.contracts or now.renamed_from in state.former_names:
+        return
+    then = applied_contract(dataset.workspace, dataset.dataset)
+    if then and then.renamed_from != now.renamed_from and not overlap(source_address(then), source_address(now)):
+        raise UnfitError(
+            f"{now.dataset} says renamed_from: {now.renamed_from} and has a new source, while both names are in use. "
+            "Nothing runs until you make this edit in two, with a run between: first the names, then the sources."
+        )
+
+
 def require_known_columns(dataset: Partition, now: StoredContract) -> None:
     """When an alias passes between two columns, either they were renamed or the sender has moved the field."""
     state = dataset.log.state()
