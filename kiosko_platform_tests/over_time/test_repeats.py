@@ -269,9 +269,9 @@ def test_a_stale_backup_stays_a_copy_as_a_snapshots_keys_turn_over(books):
 def test_an_export_that_gains_or_loses_a_column_repeats_no_record(books, second, gains):
     def export(name, hours, with_email):
         header, *rows = sales(*hours)
-        books.send(
-            f"s/{name}.csv", *([f"{header},email", *(f"{row},a@b.co" for row in rows)] if with_email else sales(*hours))
-        )
+        if with_email:
+            header, rows = f"{header},email", [f"{row},a@example.org" for row in rows]
+        books.send(f"s/{name}.csv", header, *rows)
         books.settle()
 
     books.dataset(TIME, AMOUNT, *([] if gains else [EMAIL | {"optional": True}]), event_time="at")
