@@ -89,7 +89,8 @@ def _lasting_problems(workspace: Workspace, request: RunRequest, result: RunResu
         today = workspace.project.policy.schedule.today()
         is_asked = table.declared.daily and today in (request.days or ())
         if is_asked and today not in validated and is_due(workspace, table, today):
-            problems.append(f"{name} has no file for today, {today}, yet.")
+            besides = ", besides what was withdrawn" if Partition(workspace, name, today).state.withdrawn else ""
+            problems.append(f"{name} has no delivery for today, {today}, yet{besides}.")
     return problems
 
 

@@ -182,7 +182,9 @@ class _Loader:
         if table not in self.declared and not self.unparsed:
             stem, hint = table.removesuffix("_history"), suggest(table, self.declared)
             if stem != table:  # A shared ending would make any two histories look alike.
-                hint = f"{stem} needs history: true for that." if stem in self.declared else f'Nor is there "{stem}".'
+                hint = f'Nor is there "{stem}". {suggest(stem, self.declared)}'
+                if stem in self.declared:
+                    hint = f"{stem} needs history: true for that."
             _report(file, location, f'there is no table "{table}". {hint}')
         return table in self.declared
 

@@ -85,6 +85,12 @@ def held_elsewhere(workspace: Workspace, withdrawal: Withdrawal) -> int:
     return sum(record.verdict.quarantined for day, record in days.items() if day != withdrawal.day)
 
 
+def held_as_repeats(workspace: Workspace, withdrawal: Withdrawal) -> int:
+    """The most rows that it can release: those that fail uniqueness on the days that repeat its day."""
+    days = records(workspace, withdrawal.dataset).values()
+    return sum(record.verdict["uniqueness"].failed_rows for record in days if withdrawal.day in record.depends_on.days)
+
+
 def log_withdrawal(workspace: Workspace, withdrawal: Withdrawal, reason: str) -> None:
     partition = Partition(workspace, withdrawal.dataset, withdrawal.day)
     with workspace.disk.lock(withdrawal.dataset):

@@ -412,3 +412,9 @@ def test_an_erasure_names_a_removed_dataset_that_read_the_same_files_before_it_m
         books.settle()
     (books.root / "contracts/t.yaml").unlink()
     assert "source retire t" in books.apply("forget", "s", "id=7", status=1).output
+
+
+def test_a_role_that_has_lost_its_last_table_is_told_how_to_say_so(books):
+    books.dataset(ID)
+    books.declare("policy", roles={"analyst": {"tables": None}})
+    assert "write tables: {} for none" in books.kiosko("run", status=2).output

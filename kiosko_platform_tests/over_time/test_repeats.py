@@ -54,7 +54,9 @@ def test_a_withdrawn_file_leaves_every_table_and_frees_its_keys(books):
     books.send(f"s/{D1}_test.csv", "id,amount", "2,9999.00")
     books.send(f"s/{D2}.csv", "id,amount", "2,5.00")
     books.settle()
-    assert "1 published row" in books.kiosko("withdraw", "s", f"s/{D1}_test.csv", "--reason", "a test").stdout
+    preview = books.kiosko("withdraw", "s", f"s/{D1}_test.csv", "--reason", "a test").stdout
+    assert "take 1 published row" in preview
+    assert "publish up to 1 held row" in preview
     assert "Did you mean" in books.apply("withdraw", "s", f"s/{D1}_tset.csv", status=2).stderr
     books.send("s/misnamed.csv", "id,amount", "7,1.00")
     assert "just delete it" in books.apply("withdraw", "s", "s/misnamed.csv", status=2).stderr

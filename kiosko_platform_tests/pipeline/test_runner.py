@@ -97,7 +97,7 @@ def test_a_due_day_with_no_file_fails_until_the_file_comes(till):
 def test_today_s_file_can_be_run(till):
     now = datetime.now(UTC)
     till.settle()
-    assert "no file for today" in till.kiosko("run", "--day", now.date(), status=1).stderr
+    assert "no delivery for today" in till.kiosko("run", "--day", now.date(), status=1).stderr
     till.deliver(f"sales_{now.date()}.csv", f"id,item,price,at\na,tea,2,{now.isoformat()}\n")
     assert till.run()["sales", str(now.date())]["accepted"] == 1
 

@@ -226,7 +226,8 @@ def test_one_withdrawal_takes_back_all_extracts_of_a_merged_day(shop, merged, hi
     merged()
     merged(f"update sales set day = '{ago(1)}', amount = 10 where id = 1")
     merged("delete from sales where id = 2")
-    shop.kiosko("withdraw", "sales", f"extract_{ago(2)}.csv", "--reason=wrong", "--apply")
+    said = shop.kiosko("withdraw", "sales", f"extract_{ago(2)}.csv", "--reason=wrong", "--apply").stdout
+    assert ("Its keys go back" if history else "Its keys may leave the table") in said
     assert merged() == {1: 10}
 
 

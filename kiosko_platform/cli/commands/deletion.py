@@ -50,7 +50,7 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
     Example:
       kiosko withdraw orders orders/orders_2026-08-15.csv --reason "A test file" --apply
     """
-    from kiosko_platform.deletion.withdrawal import held_elsewhere, log_withdrawal, withdrawal_of
+    from kiosko_platform.deletion.withdrawal import held_as_repeats, held_elsewhere, log_withdrawal, withdrawal_of
     from kiosko_platform.pipeline.opening import apply_contracts, open_workspace
     from kiosko_platform.pipeline.removals import derived_from
 
@@ -76,6 +76,8 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
             say(f"Published {plural(released, 'held row')} of other days, which repeated its rows or keys.")
     else:
         say(f"This would take {rows} out of {tables}. To do that, add --apply. It can't be undone.")
+        if found.published_rows and (repeats := held_as_repeats(workspace, found)):
+            say(f"It would publish up to {plural(repeats, 'held row')} of other days, which repeat its rows or keys.")
     if found.staying_rows and not as_json:
         staying = plural(found.staying_rows, "row")
         say(f"That leaves {staying} of the file's last good version. To remove those too, withdraw it once more.")
@@ -83,7 +85,9 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
         contract = workspace.project.contract(dataset)
         if contract.source.database:
             say("Correct the rows in the database too: they come back when they or the table's columns change.")
-        if contract.combined and (contract.history or not contract.rows_move):
+        if contract.rows_move and not contract.history:
+            say("Its keys may leave the table, as the older versions of a database's rows need history: true to stay.")
+        elif contract.combined:
             say("Its keys go back to their other versions, so a row that it changed or deleted returns.")
 
 
@@ -115,7 +119,7 @@ def retire(name: str, reason: str, apply: bool, as_json: bool, root: Path) -> No
     if as_json:
         print_json(asdict(found) | {"landed": [*map(shown_file_name, found.landed)], "applied": apply})
     else:
-        say(f"Deleted {what}." if apply else f"This would delete {what}. To do that, add --apply.")
+        say(f"Deleted {what}." if apply else f"This would delete {what}. To do that, add --apply. It can't be undone.")
 
 
 @click.command()
