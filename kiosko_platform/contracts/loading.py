@@ -100,7 +100,7 @@ def _explain(error: ErrorDetails, at: Location, data: Any, kind: type[BaseModel]
         return f'unknown key "{key}"{where}. {_key_advice(key, at, kind)}'
     if error["type"] == "missing":
         return f'"{key}" is required{where}. Add it.'
-    if error["input"] is None and error["type"] == "dict_type":
+    if error["input"] is None and key == "tables":
         return f"{key}{where} has no value. Give it one, or write {key}: {{}} for none."
     if error["input"] is None:
         return f"{key}{where} has no value. Give it one, or remove the key."
