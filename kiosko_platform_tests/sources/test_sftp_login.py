@@ -46,7 +46,7 @@ def refusal(monkeypatch):
     """Log in to such a server, with its first key pinned, and return why that failed."""
     monkeypatch.setenv("DROP_PASSWORD", PASSWORD)
 
-    def refusal(server, keys=(), lacks=(), **login):
+    def refusal(server, keys=(), lacks=(), password_env="DROP_PASSWORD", **login):
         keys = [*keys, paramiko.ECDSAKey.generate()]
 
         def serve(listener):
@@ -65,7 +65,7 @@ def refusal(monkeypatch):
                 f"sftp://ana@{HOST}:{listener.getsockname()[1]}/in",
                 f"{keys[0].get_name()} {keys[0].get_base64()}",
             )
-            config = RemoteConfig(url=url, host_key=pinned, password_env="DROP_PASSWORD", timeout_seconds=3, **login)
+            config = RemoteConfig(url=url, host_key=pinned, password_env=password_env, timeout_seconds=3, **login)
             with pytest.raises(SourceError) as raised, open_server(config):
                 pass
             server.released.set()
@@ -87,7 +87,7 @@ def test_a_pinned_rsa_key_gets_to_the_login_where_the_server_has_only_its_second
     ("cipher", "cause"),
     [
         ("aes256-ctr", "a password or a code as well as the key"),
-        ("aes256-gcm@openssh.com", "ssh-keygen -p -Z aes256-ctr"),
+        ("aes256-gcm@openssh.com", "a password or a code as well as the key"),
         ("chacha20-poly1305@openssh.com", "ssh-keygen -p -Z aes256-ctr"),
     ],
 )
@@ -96,3 +96,13 @@ def test_a_login_that_cannot_work_unattended_says_why(refusal, cipher, cause, tm
     subprocess.run(["ssh-keygen", *options, "-f", tmp_path / "key"], check=True)
     monkeypatch.setenv("DROP_KEY", str(tmp_path / "key"))
     assert cause in refusal(TwoFactors(None), private_key_env="DROP_KEY")
+
+
+@pytest.mark.parametrize("kind", ["ecdsa", "ed25519"])
+def test_a_key_is_opened_whatever_its_comment(refusal, kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("DROP_KEY", str(key := tmp_path / "key"))
+    for length in range(8):  # One of these lengths leaves the key with no padding.
+        key.unlink(missing_ok=True)
+        comment = "x" * length + "josé"
+        subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-C", comment, "-f", key], check=True)
+        assert "a password or a code" in refusal(TwoFactors(None), private_key_env="DROP_KEY", password_env=None)

@@ -1,5 +1,6 @@
 """A folder on an SFTP server whose host key is pinned."""
 
+import io
 import logging
 import posixpath
 import socket
@@ -9,13 +10,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn, cast
 from urllib.parse import unquote, urlsplit
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+    load_ssh_private_key,
+)
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
-from paramiko.pkey import UnknownKeyType
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig
 from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, FileError, SourceError, secret, silent_for
@@ -116,22 +125,35 @@ def _login(config: RemoteConfig) -> dict[str, Any]:
         return {"password": password}
     path = secret(config.private_key_env, "source.remote.private_key_env")
     try:
-        passphrase: Any = password and password.encode()
-        key = paramiko.PKey.from_path(path, passphrase)
-        if not path.endswith("-cert.pub"):  # It takes a certificate from beside the key, and would offer only that.
-            key.public_blob = None
+        key = _private_key(Path(path.removesuffix("-cert.pub")).expanduser().read_bytes(), password)
+        if path.endswith("-cert.pub"):
+            key.load_certificate(str(Path(path).expanduser()))
         return {"pkey": key}
-    except (KeyError, UnsupportedAlgorithm):
+    except UnsupportedAlgorithm:
         raise SourceError(
             f"The key in {config.private_key_env} has a cipher that Kiosko can't open. "
             "Change it with: ssh-keygen -p -Z aes256-ctr -f KEY"
         ) from None
-    except (OSError, ValueError, TypeError, paramiko.SSHException, UnknownKeyType):
+    except (OSError, ValueError, TypeError, paramiko.SSHException):
         raise SourceError(
             f"{config.private_key_env} is not the path of a private key that can be opened, in OpenSSH's format."
             " If the key has a passphrase, and only then, name the variable that holds it in password_env."
-            " A KEY-cert.pub beside it must be a whole certificate."
+            " A KEY-cert.pub must be a whole certificate, with its key beside it."
         ) from None
+
+
+def _private_key(content: bytes, passphrase: str | None) -> paramiko.PKey:
+    """paramiko's own parser refuses some keys whose comment is empty or doesn't end in ASCII."""
+    load = load_ssh_private_key if b"OPENSSH PRIVATE KEY" in content else load_pem_private_key
+    match key := load(content, passphrase.encode() if passphrase else None):
+        case rsa.RSAPrivateKey():
+            return paramiko.RSAKey(key=key)
+        case ec.EllipticCurvePrivateKey():
+            return paramiko.ECDSAKey(vals=(key, key.public_key()))
+        case ed25519.Ed25519PrivateKey():
+            text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode()
+            return paramiko.Ed25519Key(file_obj=io.StringIO(text))
+    raise ValueError("SSH has no such kind of key")
 
 
 @contextmanager
