@@ -141,6 +141,8 @@ def test_two_projects_keep_apart_by_their_prefixes(till, load, tmp_path):
         assert (till.ids(), north.ids(), north.ids("copied")) == ([], ["n"], ["n"])
         assert north.table("first_item").height == north.table("first_items").height == 1
         assert {key.path[0] for key in instance.get_asset_keys()} == {"north"}
+        alone = {"asset_selection": [dg.AssetKey(["north", "first_item"])], "instance": instance}
+        assert defs.resolve_implicit_global_asset_job_def().execute_in_process(**alone).success
 
     check = defs.resolve_asset_graph().get_check_spec(dg.AssetCheckKey(dg.AssetKey(["north", "copied"]), "comes_last"))
     assert [dep.asset_key.path for dep in check.additional_deps] == [["north", "first_item"]]

@@ -25,8 +25,10 @@ def hosted(assets: Sequence[dg.AssetsDefinition], naming: Naming) -> list[dg.Ass
     return renamed
 
 
-def _node(node: Any, name: str, naming: Naming) -> dg.OpDefinition | dg.GraphDefinition:
+def _node(node: Any, name: str, naming: Naming, *resources: str) -> dg.OpDefinition | dg.GraphDefinition:
     if isinstance(node, dg.GraphDefinition):
+        # A graph's own output always has the default IO manager's key, which a job has only if some op asks for it.
+        inner_nodes = [_node(inner, f"{name}_{inner.name}", naming, _IO_MANAGER) for inner in node.node_defs]
         # The inner ops get new names too, and the graph goes on knowing each by its old one.
         wiring = {call.alias or call.name: inputs for call, inputs in node.dependencies.items()}
         dependencies: Any = {
@@ -38,7 +40,7 @@ def _node(node: Any, name: str, naming: Naming) -> dg.OpDefinition | dg.GraphDef
         return dg.GraphDefinition(
             name,
             description=node.description,
-            node_defs=[_node(inner, f"{name}_{inner.name}", naming) for inner in node.node_defs],
+            node_defs=inner_nodes,
             dependencies=dependencies,
             input_mappings=node.input_mappings,
             output_mappings=node.output_mappings,
@@ -57,7 +59,7 @@ def _node(node: Any, name: str, naming: Naming) -> dg.OpDefinition | dg.GraphDef
         description=node.description,
         config_schema=node.config_schema,
         required_resource_keys={
-            naming.project_resource if key == PROJECT else key for key in node.required_resource_keys
+            naming.project_resource if key == PROJECT else key for key in (*node.required_resource_keys, *resources)
         },
         tags=node.tags,
         retry_policy=node.retry_policy,
