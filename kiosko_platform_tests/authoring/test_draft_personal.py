@@ -48,6 +48,7 @@ def test_personal_names_are_known_in_english_spanish_and_portuguese(tmp_path):
         numbers(3100000000, 3200000000),
         numbers(11970000000, 11999999999),
         [next(filter(cpf.is_valid, (f"{n}{check:02}" for check in range(100)))) for n in numbers(10**8, 10**9)],
+        [next(f"{n}{d:02}" for d in range(100) if cpf.is_valid(f"0{n}{d:02}")) for n in numbers(10**7, 10**8)][:20],
         [n + luhn.calc_check_digit(n) for n in numbers(4 * 10**14, 5 * 10**14)],
         [f"{1950 + n}-{1 + n % 12:02}-{1 + n % 28:02}" for n in range(ROWS)],
         ["fine"] * 39 + ["refund to GB82 WEST 1234 5698 7654 32"],

@@ -61,7 +61,7 @@ def _reason_in_values(dataset: str, column: Proposal, profile: Profile) -> str |
     if len(profile.sample.counts) < _FEWEST_VALUES:
         return None
     if kind in ("string", "integer") and share_holding(profile, "^[0-9]{9,13}$") >= MOSTLY:
-        if _mostly(profile, cpf.is_valid):
+        if _mostly(profile, lambda text: cpf.is_valid(text.zfill(11))):  # A number has lost its first zeros.
             return "Its values look like national ids."
         if share_holding(profile, _MOBILE) >= MOSTLY and not _names_things(dataset, name, profile):
             return "Its values look like mobile numbers."

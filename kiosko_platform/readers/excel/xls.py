@@ -17,6 +17,7 @@ MAX_XLS_BYTES = 64 << 20
 """xlrd holds a whole sheet in memory, at several times its size."""
 _BY_XLWT = b"\x5c\x00\x70\x00None "
 """The author's record as xlwt writes it. It saves each formula with empty text for a result, and no other cell so."""
+_EMOJI = "is damaged, or has text such as an emoji. Save it again as .xlsx."
 
 
 class XlsBook(Book):
@@ -30,7 +31,7 @@ class XlsBook(Book):
         try:
             self.book = xlrd.open_workbook(file_contents=content, **options)
         except UnicodeDecodeError:  # xlrd can't join a character that was split between two records.
-            raise UnreadableError("is damaged, or has text such as an emoji. Save it again as .xlsx.") from None
+            raise UnreadableError(_EMOJI) from None
         if self.book.codepage is None:  # Before Excel 97, a file needn't name its encoding. xlrd would guess.
             try:
                 options |= {"encoding_override": encoding, "on_demand": False}
@@ -43,7 +44,11 @@ class XlsBook(Book):
     def rows(
         self, title: str, contract: Contract | None = None, names: Sequence[str | None] = ()
     ) -> Iterator[tuple[int, Row]]:
-        sheet, named, room, hidden = self.book.sheet_by_name(title), dict(enumerate(names)), self.limit, 0
+        try:
+            sheet = self.book.sheet_by_name(title)
+        except xlrd.XLRDError:  # It also miscounts such a character in a formula's result.
+            raise UnreadableError(_EMOJI) from None
+        named, room, hidden = dict(enumerate(names)), self.limit, 0
 
         @cache
         def spelled(place: int, style: int) -> Spelling:
@@ -59,7 +64,7 @@ class XlsBook(Book):
                 elif kind == xlrd.XL_CELL_BOOLEAN:
                     value = "true" if value else "false"
                 elif kind == xlrd.XL_CELL_ERROR:
-                    value = xlrd.error_text_from_code[value]
+                    value = xlrd.error_text_from_code.get(value, "#VALUE!")
                 elif kind == xlrd.XL_CELL_TEXT and not value and self.is_by_xlwt:
                     value = UNCOMPUTED
                 if value:
