@@ -1,7 +1,7 @@
 """When a change of a referenced table has a day validated again: only if it could release one of the day's rows."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import polars as pl
@@ -128,9 +128,10 @@ def _versions_of_all_days(workspace: Workspace, dataset: str, tables: tuple[tupl
 
 def note_unrelated_changes(workspace: Workspace, dataset: str) -> None:
     """Record that a verdict holds for today's referenced tables too, so that no later run compares them again."""
+    versions = cache(partial(table_versions, workspace))
     for day, record in records(workspace, dataset).items():
         partition, then = Partition(workspace, dataset, day), record.depends_on
-        if not then.looked_up or (now := table_versions(workspace, then.tables)) == then.tables:
+        if not then.looked_up or (now := versions(tuple(then.tables))) == then.tables:
             continue
         with workspace.disk.lock(dataset):
             is_current = partition.record == record and dependencies(partition).own == then.own

@@ -66,10 +66,12 @@ def _close_moot_incidents(workspace: Workspace) -> None:
 
 
 def _has_verdict(workspace: Workspace, table: Table, day: date | None) -> bool:
-    if table.contract and not record_of(workspace, table.name, day):
-        with workspace.disk.lock(table.name):  # Another run opens the incident just before it stores the verdict.
-            pass
-    return bool(table.contract and record_of(workspace, table.name, day))
+    if not table.contract:
+        return False
+    if record_of(workspace, table.name, day):
+        return True
+    with workspace.disk.lock(table.name):  # Another run opens the incident just before it stores the verdict.
+        return record_of(workspace, table.name, day) is not None
 
 
 def _reopen_returned_datasets(workspace: Workspace) -> None:

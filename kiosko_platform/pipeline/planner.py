@@ -70,10 +70,11 @@ def plan(workspace: Workspace, request: RunRequest, wanted: Wanted = lambda *_: 
     landing, busy = scan_landing(workspace), False
     for stage in stages(workspace.project):
         tables = [node for node in stage if request.tables is None or node.table.name in request.tables]
-        for round_number in range(_MOST_ROUNDS):
-            if not (tasks := _table_tasks(workspace, tables, request, landing, wanted, first_round=not round_number)):
+        done: set[date | None] = set()
+        for _ in range(_MOST_ROUNDS):
+            if not (tasks := _table_tasks(workspace, tables, request, landing, wanted, done)):
                 break
-            busy = True
+            busy, done = True, done | {task.day for task in tasks}
             yield tasks
     if whole_project and (task := _last_task(workspace, request, busy)) and wanted(task.assets[-1], None):
         yield [task]
@@ -110,14 +111,22 @@ def stages(project: Project) -> list[list[_Node]]:
 
 
 def _table_tasks(
-    workspace: Workspace, stage: list[_Node], request: RunRequest, landing: Landing, wanted: Wanted, first_round: bool
+    workspace: Workspace,
+    stage: list[_Node],
+    request: RunRequest,
+    landing: Landing,
+    wanted: Wanted,
+    done: set[date | None],
 ) -> list[Task]:
-    """For each day, the tables that are out of date and the stage's models that come after them."""
+    """For each day, the tables that are out of date and the stage's models that come after them.
+
+    `done` has the days of the stage's earlier rounds.
+    """
     assets: dict[date | None, list[str]] = {}
     reasons: dict[date | None, list[str]] = {}
     for table, validates in stage:
         if validates:
-            steps = _dataset_steps(workspace, table, request, landing.deliveries[table.name], wanted, first_round)
+            steps = _dataset_steps(workspace, table, request, landing.deliveries[table.name], wanted, done)
         elif table.contract:
             steps = _combined_steps(workspace, table)
         else:
@@ -129,7 +138,7 @@ def _table_tasks(
                 assets.setdefault(day, []).extend(names)
                 reasons.setdefault(day, []).extend([f"{table.name}: {reason}"] if reason else [])
     return [
-        Task(day, tuple(assets[day]), "; ".join(reasons[day]), first_round and request.rejudges(day))
+        Task(day, tuple(assets[day]), "; ".join(reasons[day]), not done and request.rejudges(day))
         for day in sorted(assets, key=lambda day: day or date.min)
     ]
 
@@ -140,17 +149,19 @@ def _dataset_steps(
     request: RunRequest,
     landed: dict[date | None, Files],
     wanted: Wanted,
-    first_round: bool,
+    done: set[date | None],
 ) -> _Steps:
     name, steps = table.name, _Steps()
     outputs = [quarantine_name(name)] if table.whole else [name, quarantine_name(name)]
     known = {*landed, *validated_days(workspace, name)}
-    asked = _asked_days(workspace, table, request, known) if first_round else set()
+    asked = set() if done else _asked_days(workspace, table, request, known)
     failed, overdue = _failed_days(workspace, table), newly_overdue_days(workspace, name, known)
     for day in {*known, *asked, *failed, *overdue, *current_partitions(workspace, table)}:
         if table.whole and not day:
             continue
         partition, reason = Partition(workspace, name, day), None
+        if done and day not in done and _stands_alone(partition):
+            continue
         if request.covers(day):
             reason = "it was asked for" if day in asked else why_validate(partition, landed.get(day, {}))
             reason = reason or ("its last run failed" if day in failed else None)
@@ -160,6 +171,12 @@ def _dataset_steps(
         elif not is_published(partition) or not quarantine_is_published(partition):
             steps[day] = outputs, "its table isn't what the record gives"
     return steps
+
+
+def _stands_alone(partition: Partition) -> bool:
+    """Whether the day has a verdict that no run of another day can outdate."""
+    record = partition.record
+    return bool(record and partition.day and not record.missing and not record.depends_on.days)
 
 
 def _combined_steps(workspace: Workspace, table: Table) -> _Steps:

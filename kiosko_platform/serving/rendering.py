@@ -21,7 +21,7 @@ from kiosko_platform.readers.casting.values import read_values
 from kiosko_platform.readers.parquet import as_text
 from kiosko_platform.serving.masks import is_custom, masked, masked_paths
 from kiosko_platform.serving.views import ColumnMasking, RoleView
-from kiosko_platform.storage.disk import Disk
+from kiosko_platform.storage.disk import Disk, flush
 from kiosko_platform.storage.parquet import scan
 
 
@@ -70,6 +70,7 @@ def _render(view: RoleView, source: Path, version: str, key: str, out: Path) -> 
         for name in (name for name in columns if name not in clean):
             if found := exposed_identifier(out, name, columns[name]):
                 return RenderedFile(out, checksum, f"{name} holds {found}. {_how_to_mask(view.table, name)}")
+    flush(out)  # Here, as the files are put in place one by one.
     return RenderedFile(out, checksum, None)
 
 

@@ -96,6 +96,12 @@ def unexpected_files(workspace: Workspace, role: str, thorough: bool = False) ->
         )
 
 
+def has_unlisted_files(workspace: Workspace, role: str) -> bool:
+    """The part of `unexpected_files` that the files' names tell."""
+    index, folder = served(workspace, role), workspace.path("serving", role)
+    return folder.exists() and any(link or file not in index for file, link in _files_in(folder))
+
+
 def vanished(workspace: Workspace, role: str) -> list[str]:
     """The files that the publisher wrote and that aren't there."""
     with workspace.disk.lock(f"serving/{role}"):

@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -23,6 +24,7 @@ from kiosko_platform.serving.role_folders import (
     Served,
     blocked_parts,
     commit,
+    has_unlisted_files,
     remove_unexpected_files,
     roles_on_disk,
     served,
@@ -64,30 +66,24 @@ def require_token_key(workspace: Workspace) -> None:
         _key_for(workspace, view, create=False)
 
 
-def _differences(workspace: Workspace, view: RoleView, recipe: str) -> tuple[dict[str, str], list[str]]:
-    """The files to write, each with its source's version, and those to remove."""
+def _differences(
+    workspace: Workspace, view: RoleView, recipe: str, trusts_index: bool = False
+) -> Iterator[tuple[str, str | None]]:
+    """Each file to write, with its source's version, and each to remove, with None. The latest days come first."""
     table, index = view.table, served_files(workspace, view)
     parts = {} if view.blocked_reason else current_partitions(workspace, table)
-    wanted = {
-        f"{table.name}/{partition_name(day)}.parquet": (day, stamp)
-        for day, stamp in parts.items()
-        if fits(table, stamp)
-    }
-    remove = [file for file in index if file not in wanted]
-    write = {}
-    for file, (day, stamp) in wanted.items():
-        entry = index.get(file)
-        if (
-            entry
-            and (entry.recipe, entry.source) == (recipe, stamp.version)
-            and _is_in_place(workspace, view.role, file, entry)
-        ):
+    for day, stamp in reversed(parts.items()):
+        if not fits(table, stamp):
+            continue
+        entry = index.pop(file := f"{table.name}/{partition_name(day)}.parquet", None)
+        is_listed = entry and (entry.recipe, entry.source) == (recipe, stamp.version)
+        if entry and is_listed and (trusts_index or _is_in_place(workspace, view.role, file, entry)):
             continue
         if is_whole(workspace, table.name, day, stamp):
-            write[file] = stamp.version
+            yield file, stamp.version
         elif entry and entry.recipe != recipe:  # It can't be made anew, and may show too much.
-            remove.append(file)
-    return write, remove
+            yield file, None
+    yield from dict.fromkeys(index).items()
 
 
 def _is_in_place(workspace: Workspace, role: str, file: str, entry: Served) -> bool:
@@ -111,11 +107,13 @@ def serve(workspace: Workspace, name: str) -> RoleView | None:
     role = name.partition("/")[0]
     with workspace.disk.lock(f"serving/{role}"):
         reconcile(workspace)
-        if view := plan_views(workspace).get(name):
+        if not (view := plan_views(workspace).get(name)):
+            return None
+        is_done = is_current(workspace, view) and not has_unlisted_files(workspace, role)
+        if not is_done or _database_recipe(workspace, role, role_queries(workspace, role)):
             remove_unexpected_files(workspace, role)
-            if not is_current(workspace, view) or _database_recipe(workspace, role, role_queries(workspace, role)):
-                with Renderer(workspace.disk) as renderer:
-                    _serve_role(workspace, role, [view], renderer)
+            with Renderer(workspace.disk) as renderer:
+                _serve_role(workspace, role, [view], renderer)
         return view
 
 
@@ -171,7 +169,9 @@ def _serve_parts(workspace: Workspace, view: RoleView, renderer: Renderer) -> No
     key = _key_for(workspace, view, create=True)
     code, recipe = code_version_of(workspace, view), _recipe(workspace, view, key)
     with workspace.disk.lock(view.table.name):
-        write, remove = _differences(workspace, view, recipe)
+        differences = dict(sorted(_differences(workspace, view, recipe)))
+        write = {file: version for file, version in differences.items() if version}
+        remove = [file for file in differences if file not in write]
         new: Rendered = {}
         try:
             for file, started in _start_rendering(workspace, view, key, write, renderer).items():
@@ -197,7 +197,8 @@ def _render_ahead(workspace: Workspace, views: list[RoleView], renderer: Rendere
     for view in views:
         with suppress(KioskoError):  # Serving the view will say so.
             key = _key_for(workspace, view, create=True)
-            write, _ = _differences(workspace, view, _recipe(workspace, view, key))
+            differences = sorted(_differences(workspace, view, _recipe(workspace, view, key), trusts_index=True))
+            write = {file: version for file, version in differences if version}
             _start_rendering(workspace, view, key, write, renderer)
 
 

@@ -129,9 +129,9 @@ class Disk:
             for path, mode in ((finished, 0o640), (target.parent, 0o750)):
                 os.chown(path, -1, folder.st_gid)
                 path.chmod(mode)
-        _flush(finished)
+        flush(finished)
         finished.replace(target)
-        _flush(target.parent)
+        flush(target.parent)
         if checksum:
             self._note(target, signature(target), checksum)
 
@@ -207,7 +207,7 @@ def owner_only(path: str, flags: int) -> int:
     return descriptor
 
 
-def _flush(path: Path) -> None:
+def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -48,7 +48,8 @@ def is_whole(workspace: Workspace, table: str, day: date | None, stamp: Partitio
 
 def fits(table: Table, stamp: PartitionMetadata) -> bool:
     """Whether each stored column still means what the project says. If not, its protection can't be known."""
-    return all(table.origins.get(name, origin) == origin for name, origin in stamp.origins.items())
+    now = table.origins
+    return stamp.origins == now or all(now.get(name, origin) == origin for name, origin in stamp.origins.items())
 
 
 def current_partitions(workspace: Workspace, table: Table) -> dict[date | None, PartitionMetadata]:
