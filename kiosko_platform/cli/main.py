@@ -86,6 +86,8 @@ def main() -> None:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every installed package for them.
+    # Polars' allocator has four arenas a core, and each would fault in pages that another has just freed.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{max((os.cpu_count() or 1) // 2, 1)}")
     gc.set_threshold(700_000)  # Importing makes many objects and no garbage, and collecting would add a tenth to it.
     try:
         kiosko(prog_name="kiosko")

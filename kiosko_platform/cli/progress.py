@@ -41,7 +41,7 @@ def run_with_progress(workspace: Workspace, request: RunRequest) -> RunResult:
         def tracked(workspace: Workspace, tasks: list[Task], request: RunRequest) -> Iterator[tuple[Task, Failures]]:
             if not dagster.cache_info().currsize:  # Only Dagster's start leaves a core idle.
                 with ThreadPoolExecutor(1) as aside:
-                    aside.submit(prepare, workspace, tasks[0])  # If it fails, the task will too, and say why.
+                    aside.submit(prepare, workspace, tasks[0], request)  # If it fails, the task will too, and say why.
                     dagster()
             done = dagster()(workspace, tasks, request)
             return (next(done) for _ in _shown(workspace, tasks))

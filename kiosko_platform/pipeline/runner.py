@@ -8,7 +8,7 @@ from functools import partial
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.tables import raw_name
 from kiosko_platform.ingest.context import learn_ahead
-from kiosko_platform.ingest.intake.receive import versions_of
+from kiosko_platform.ingest.intake.receive import receive, versions_of
 from kiosko_platform.pipeline.housekeeping import keep_house, report_ignored_files
 from kiosko_platform.pipeline.opening import apply_contracts, reopened
 from kiosko_platform.pipeline.planner import plan
@@ -19,8 +19,10 @@ from kiosko_platform.record.days import validated_days
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.serving.sync import require_token_key
 from kiosko_platform.sources.discovery import scan_landing
+from kiosko_platform.sources.source import Files
 from kiosko_platform.storage.workspace import Workspace
 
+_LARGE_BYTES = 16 << 20
 Failures = dict[str, str]
 """The message of each asset that failed."""
 Executor = Callable[[Workspace, list[Task], RunRequest], Iterator[tuple[Task, Failures]]]
@@ -66,15 +68,23 @@ def _follow_plan(workspace: Workspace, request: RunRequest, executor: Executor, 
     return True
 
 
-def prepare(workspace: Workspace, task: Task) -> None:
-    """Read what a run that starts with this task needs first. A second core can, while an executor starts."""
+def prepare(workspace: Workspace, task: Task, request: RunRequest) -> None:
+    """Do what a run that starts with this task needs first. A second core can, while an executor starts."""
     extractor = workspace.acting_as("extractor")
     for name, days in scan_landing(extractor).deliveries.items():
-        if new := days.keys() - validated_days(extractor, name):
-            day = min(new, key=str)
-            versions_of(Partition(extractor, name, day), days[day])  # Their checksums are remembered.
+        if new := list(filter(request.covers, days.keys() - validated_days(extractor, name))):
+            partition = Partition(extractor, name, min(new, key=str))
+            if _is_worth_receiving_ahead(files := days[partition.day]) and not request.as_of:
+                with workspace.disk.lock(name):
+                    receive(partition, files)
+            versions_of(partition, files)  # Their checksums are remembered.
         if task.day and raw_name(name) in task.assets:
             learn_ahead(Partition(extractor, name, task.day), task.day)
+
+
+def _is_worth_receiving_ahead(files: Files) -> bool:
+    """Copying a large file needs no Python, which the executor's start keeps busy."""
+    return any(item.path and item.path.stat().st_size > _LARGE_BYTES for item in files.values())
 
 
 def execute_directly(

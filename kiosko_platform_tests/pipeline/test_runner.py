@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
 
+from kiosko_platform.pipeline import runner
+from kiosko_platform.pipeline.tasks import RunRequest, Task
 from kiosko_platform_tests.commands import REPOSITORY, kiosko
 from kiosko_platform_tests.shop import Shop
 from kiosko_platform_tests.till import D1, D2, D3, TEXT, Till
@@ -170,3 +172,14 @@ def test_status_says_what_is_wrong_and_what_to_do(sample):
     status = json.loads(sample.kiosko("status", "--json").stdout)
     assert {each["dataset"]: each["quarantined"] for each in status["datasets"]}["orders"] == 6
     assert [(each["dataset"], each["day"]) for each in status["incidents"]] == [("orders", BAD_DAY)]
+
+
+def test_a_large_file_that_is_taken_in_ahead_of_its_step_counts_once(till, monkeypatch):
+    monkeypatch.setattr(runner, "_LARGE_BYTES", 0)
+    till.settle()
+    till.sell(D1, "a")
+    till.sell(D2, "b")
+    runner.prepare(till.workspace, Task(None, ("catalog",), ""), RunRequest([date.fromisoformat(D2)]))
+    assert [path.parent.name for path in till.data.glob("deliveries/sales/*/*")] == [D2]
+    till.settle()
+    assert (till.ids(), till.failing(D2)) == (["a", "b"], [])
