@@ -236,6 +236,11 @@ class Contract(Declared):
         return (self.sequence_by, *self.primary_key) if self.sequence_by else self.primary_key
 
     @property
+    def learning_days(self) -> int:
+        """How far back its baselines learn."""
+        return max((column.baseline.learn_days or 0 for column in self.columns if column.baseline), default=0)
+
+    @property
     def rows_move(self) -> bool:
         """Whether a row that changes leaves its day's delivery for a later one, as in a merge of a database's table."""
         return self.delivers == "changes" and self.source.database is not None

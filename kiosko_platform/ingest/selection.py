@@ -161,8 +161,7 @@ class Selector:
     @cached_property
     def _outlier_lines(self) -> dict[str, pl.Series]:
         """There are none unless a day that the baselines were learned from has expired."""
-        day, baselines = self.partition.day, (column.baseline for column in self.contract.contract.columns)
-        window = max((each.learn_days or 0 for each in baselines if each), default=0)
+        day, window = self.partition.day, self.contract.contract.learning_days
         expired = (other for other in self.partition.log.state().expired if other)
         if window and day and self.version and any(0 < (day - other).days <= window for other in expired):
             return held_lines(self.partition, self.version, "accuracy")

@@ -23,8 +23,8 @@ from kiosko_platform.pipeline.planner import pending_removals
 from kiosko_platform.pipeline.runner import execute_directly, run
 from kiosko_platform.pipeline.tasks import RunRequest, Task
 from kiosko_platform.record.days import records
-from kiosko_platform.record.entries import Erased, Expired, Purged, Removal, Retired
-from kiosko_platform.record.log import log_of
+from kiosko_platform.record.entries import Erased, Expired, Purged, Removal, Retired, Withdrawn
+from kiosko_platform.record.log import log_of, state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.serving.sync import is_current, serve_all
 from kiosko_platform.serving.views import RoleView, plan_views
@@ -164,6 +164,8 @@ def _rebuild(workspace: Workspace, dataset: str) -> Workspace:
     for model in models:
         discard_last_good(workspace, model)
     request = RunRequest(_affected_days(workspace, dataset), tables=[dataset, *models], clock=None)
+    if misled := _misled_days(workspace, dataset):
+        run(workspace, replace(request, days=[*(request.days or ()), *misled], force=True), execute_directly)
     for _ in range(len(models) + 2):  # Dropping one table leaves those that read it out of date.
         run(workspace, request, execute_directly)
         workspace = reopened(workspace)
@@ -184,6 +186,18 @@ def _affected_days(workspace: Workspace, dataset: str) -> list[date]:
         partition.day for partition, record in partitions.items() if changed.intersection(record.depends_on.days)
     }
     return sorted(day for day in changed | waiting if day)
+
+
+def _misled_days(workspace: Workspace, dataset: str) -> list[date]:
+    """Those with rows that are held by a baseline that was learned from a withdrawn delivery."""
+    window, pending = workspace.project.contract(dataset).learning_days, state_of(workspace, dataset).pending_removals
+    withdrawn = [entry.day for entry in pending if isinstance(entry, Withdrawn) and entry.day]
+    return [
+        day
+        for day, record in records(workspace, dataset).items()
+        if day and record.verdict["accuracy"].failed_rows
+        if any(0 < (day - other).days <= window for other in withdrawn)
+    ]
 
 
 def _drop_stale_outputs(workspace: Workspace, dataset: str) -> bool:

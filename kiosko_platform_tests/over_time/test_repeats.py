@@ -317,3 +317,12 @@ def test_a_copy_that_may_be_a_backup_or_a_page_is_an_incident_until_it_is_withdr
     assert list(books.incidents()) == ["failed checks"]
     books.apply("withdraw", "s", "s/a_copy.csv")
     assert (books.rows(), books.incidents()) == (["3", "4"], {})
+
+
+def test_a_withdrawal_releases_the_rows_that_its_wrong_prices_made_outliers(books):
+    books.dataset(ID, EMAIL, AMOUNT | {"baseline": {"by": "email", "learn_days": 30}})
+    books.send(f"s/{D1}.csv", "id,email,amount", *(f"{n},a@example.org,1000" for n in range(12)))
+    books.send(f"s/{D2}.csv", "id,email,amount", "20,a@example.org,10")
+    assert books.settle().verdict["accuracy"].failed_rows == 1
+    assert "Published 1 held row" in books.apply("withdraw", "s", f"s/{D1}.csv").stdout
+    assert books.total() == (1, 10)

@@ -73,7 +73,7 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
     elif apply:
         say(f"Withdrew {rows} from {tables}. They stay out, even if the file is still there.")
         if released:
-            say(f"Published {plural(released, 'held row')} of other days, which repeated its rows or keys.")
+            say(f"Published {plural(released, 'held row')} of other days, which it had kept out.")
     else:
         say(f"This would take {rows} out of {tables}. To do that, add --apply. It can't be undone.")
         if found.published_rows and (repeats := held_as_repeats(workspace, found)):
