@@ -379,3 +379,10 @@ def test_a_time_has_its_day_however_its_zone_is_written(database, tmp_path, text
 def test_a_date_with_a_zero_day_is_in_no_days_extract(database, tmp_path):
     database("create table t (at date); insert into t values ('2026-01-31'), ('2026-02-00')")
     assert gated(tmp_path, {"name": "at", "type": "date"}, day=date(2026, 1, 31), day_column="at").rows == 1
+
+
+@only("mariadb")
+def test_a_day_that_its_month_lacks_is_in_no_days_extract(database, tmp_path):
+    database("create table t (at date)")
+    database("set statement sql_mode = 'ALLOW_INVALID_DATES' for insert into t values ('2026-02-28'), ('2026-02-30')")
+    assert gated(tmp_path, {"name": "at", "type": "date"}, day=date(2026, 2, 28), day_column="at").rows == 1
