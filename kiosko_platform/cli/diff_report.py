@@ -44,8 +44,8 @@ def report_project(difference: ProjectDifference, form: str) -> None:
         rows = [(c.kind, c.role, c.table, ", ".join(c.columns) or "(rows)", c.old, c.new) for c in changes]
         sections.append(_Section(title, ["change", "role", "table", "columns", "old", "new"], rows))
     counts = Counter(difference.kinds)
-    notes = [f"Set contract_version of {t.table} to {t.version_due}." for t in difference.tables if t.version_due]
-    total = f"Changes: {', '.join(f'{counts[kind]} {kind}' for kind in BUMPS if counts[kind])}."
+    notes = [f"Suggested contract_version of {t.table}: {t.version_due}" for t in difference.tables if t.version_due]
+    total = f"Changes listed above: {', '.join(f'{counts[kind]} {kind}' for kind in BUMPS if counts[kind])}."
     _print(sections, [*_affected(difference.affected), *notes, total], form)
 
 

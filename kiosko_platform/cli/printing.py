@@ -10,6 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from kiosko_platform.gate.verdict import Verdict
+    from kiosko_platform.storage.workspace import Workspace
 
 _COLOURS = {"PASS": "green", "FAIL": "bold red", "SKIP": "dim", "WARN": "yellow", "EXCEPTED": "yellow"}
 
@@ -26,8 +27,11 @@ def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, ensure_ascii=False, default=str))
 
 
-def print_days(verdicts: Sequence["Verdict"]) -> None:
+def print_days(workspace: "Workspace", verdicts: Sequence["Verdict"]) -> None:
     """A line for each verdict: its counts, its seven checks, and how its named checks went."""
+    from kiosko_platform.storage.incidents import resolved_days
+
+    resolved = {(name, day) for name in {each.dataset for each in verdicts} for day in resolved_days(workspace, name)}
     counts = [
         "rows",
         "accepted",
@@ -37,6 +41,7 @@ def print_days(verdicts: Sequence["Verdict"]) -> None:
     checks = ["complete", "unique", "valid", "consistent", "accurate", "fresh", "volume"]
     named = ["named"] if any(verdict.named_checks for verdict in verdicts) else []
     changes = ["changes"] if any(verdict.changes for verdict in verdicts) else []
+    incident = ["incident"] if any((verdict.dataset, verdict.day) in resolved for verdict in verdicts) else []
     rows = [
         [
             verdict.dataset,
@@ -45,14 +50,12 @@ def print_days(verdicts: Sequence["Verdict"]) -> None:
             *(f"{result.status} {result.failed_rows or ''}".strip() for result in verdict.checks),
             *(_named_checks(verdict) for _ in named),
             *([verdict.changes] if changes else []),
+            *("resolved" if (verdict.dataset, verdict.day) in resolved else None for _ in incident),
         ]
         for verdict in verdicts
     ]
-    print_table(
-        ["dataset", "day", *(count.replace("quarantined", "held") for count in counts), *checks, *named, *changes],
-        rows,
-        wrap=False,
-    )
+    figures = [count.replace("quarantined", "held") for count in counts]
+    print_table(["dataset", "day", *figures, *checks, *named, *changes, *incident], rows, wrap=False)
 
 
 def _named_checks(verdict: "Verdict") -> str:

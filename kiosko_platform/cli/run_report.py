@@ -28,7 +28,7 @@ def report_run(workspace: Workspace, request: RunRequest, result: RunResult, as_
     if as_json:
         print_json([verdict.model_dump(mode="json") for verdict in verdicts])
     elif verdicts:
-        print_days(verdicts)
+        print_days(workspace, verdicts)
         _explain([verdict for verdict in verdicts if verdict.failures or verdict.warnings])
     else:
         rest = " The tables, role views and reports were brought up to date." if result.tasks else ""
@@ -38,7 +38,7 @@ def report_run(workspace: Workspace, request: RunRequest, result: RunResult, as_
             for name in workspace.project.contracts
             for r in list(records(workspace, name).values())[-RECENT_DAYS:]
         ]:
-            print_days(recent)
+            print_days(workspace, recent)
     problems = [*_failures(workspace, request, result), *_lasting_problems(workspace, request, result)]
     page = workspace.path("reports", "site", "index.html")
     catalog = [f"The catalog is at {workspace.label(page)}."] if verdicts and page.exists() else []

@@ -11,6 +11,7 @@ from kiosko_platform.record.entries import Withdrawn
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import scan_landing, source_for
+from kiosko_platform.sources.file_names import extract_name
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.wording import suggest
 
@@ -45,9 +46,10 @@ def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
     if not (name := spellings.get(asked, "")):
         if asked in scan_landing(workspace).strays:
             raise KioskoError(f"{asked} fits no contract, so none of its rows were published. You can just delete it.")
-        raise KioskoError(
-            f'{dataset} has no delivery "{asked}". Give its path under data/landing. {suggest(asked, days)}'
-        )
+        how = "Give its path under data/landing." if contract.source.is_landing else "Give its name in the source."
+        if contract.source.database:
+            how = f"A database's is named like {extract_name(next(iter(days.values()), None))}."
+        raise KioskoError(f'{dataset} has no delivery "{asked}". {how} {suggest(asked, days)}')
     partition = Partition(workspace, dataset, days[name])
     logged, record = partition.state, partition.record
     file, version = logged.files.get(name), record and record.published

@@ -79,6 +79,15 @@ def test_status_says_how_to_close_a_day_whose_only_file_was_withdrawn(books):
     assert f"kiosko resolve s --day {D2}" in books.kiosko("status").stdout
 
 
+def test_status_marks_a_failed_day_that_was_resolved(books):
+    books.dataset(ID)
+    books.send(f"s/{D1}.csv", "id", "x", "1")
+    books.settle()
+    books.kiosko("resolve", "s", "--day", D1, "--reason", "known")
+    [line] = [line for line in books.kiosko("status").stdout.splitlines() if "FAIL" in line]
+    assert line.endswith("resolved")
+
+
 def test_withdrawing_a_rejected_file_leaves_its_last_good_version_and_clears_the_incident(books):
     books.dataset(ID, files="s.csv", on_violation="reject")
     for lines in (["1"], ["2", "x"]):

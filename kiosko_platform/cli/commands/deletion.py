@@ -44,7 +44,8 @@ def _finish(workspace: "Workspace") -> None:
 def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, root: Path) -> None:
     """Remove a wrong file's rows from every table, for good.
 
-    FILE is its path under data/landing, where it may stay. A file with other content can take its name.
+    FILE is its path under data/landing, where it may stay, or extract_DAY.csv for a database's day.
+    A file with other content can take its name.
 
     \b
     Example:
@@ -209,7 +210,9 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         elif not done.found:
             say("Nothing was found, so nothing was erased. Later rows with this value will be discarded, for good.")
         else:
-            verified = "Erased elsewhere." if done.left else "Erased, and checked to be gone."
+            verified = (
+                "Erased from all other places that Kiosko keeps." if done.left else "Erased, and checked to be gone."
+            )
             say(f"{verified} A file that brings them again is read without them.")
         for place in done.same_keys:
             say(f"That leaves {place.place}. The {column} differs there: {place.note}.")

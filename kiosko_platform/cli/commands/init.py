@@ -10,11 +10,17 @@ from kiosko_platform.errors import KioskoError
 
 _PACKAGE = Path(__file__).parents[2]
 _IGNORED = """\
-# Deliveries hold personal data, and everything else under data/ is generated.
+# Everything under data/ is generated, or holds personal data.
 /data/
-# Exported correction sheets and sample files hold personal data too.
+# So do exported correction sheets, sample files, and databases such as dbt's. No erasure reaches git's history.
 *.[cC][sS][vV]
 *.[xX][lL][sS][xX]
+*.[xX][lL][sS]
+*.parquet
+*.duckdb
+*.duckdb.wal
+*.sqlite
+*.db
 __pycache__/
 """
 _EMPTY_POLICY = """\

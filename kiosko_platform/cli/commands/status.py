@@ -30,12 +30,12 @@ def status(as_json: bool, root: Path) -> None:
     from kiosko_platform.operations.status import days_text, project_status
     from kiosko_platform.pipeline.opening import open_workspace
 
-    state = project_status(open_workspace(root))
+    state = project_status(workspace := open_workspace(root))
     if as_json:
         print_json(state.model_dump(mode="json"))
         return
     if verdicts := [verdict for each in state.datasets for verdict in (*each.earlier[:_LINES], *each.recent)]:
-        print_days(verdicts)
+        print_days(workspace, verdicts)
     for each in state.datasets:
         if more := each.earlier[_LINES:]:
             say(f"{each.dataset} has more days with a problem: {days_text(v.day for v in more)}. For all, add --json.")
