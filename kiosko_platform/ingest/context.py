@@ -12,9 +12,9 @@ from kiosko_platform.contracts.tables import Table
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.inputs import ParquetTable, ValidationContext
 from kiosko_platform.gate.rules.baselines import learned
+from kiosko_platform.gate.rules.repeated_records import columns_had
 from kiosko_platform.ingest.replay import accepted_rows
 from kiosko_platform.ingest.write_modes import write_mode_of
-from kiosko_platform.readers.header import match_header
 from kiosko_platform.record.days import PartitionVersion, records
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.storage.duckdb_views import rows_of
@@ -144,7 +144,7 @@ def _layouts(partition: Partition, others: OtherDays) -> dict[frozenset[str], se
         for file in (file for file in version.files if file.accepted and file.header):
             if (key := (file.contract, *file.header)) not in known:
                 then = partition.contract_of(file)
-                ids = (then.column_ids[name] for name in match_header(file.header, then.contract).names if name)
+                ids = (then.column_ids[name] for name in columns_had(file.header, then.contract))
                 known[key] = frozenset(names[each] for each in ids if each in names)
             found.setdefault(known[key], set()).add(day)
     return found

@@ -6,8 +6,8 @@ Records are compared on the columns that both files have, as an export may gain 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import date
 from functools import cache, partial
+from itertools import combinations_with_replacement
 
 import polars as pl
 
@@ -22,55 +22,77 @@ from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import FAULT, LINE, Cells
 from kiosko_platform.readers.header import match_header
 
+Layout = frozenset[str]
+"""The columns that a file has."""
 _PLACE = ["chunk", LINE]
+
+
+def columns_had(header: Sequence[str], contract: Contract) -> Layout:
+    """Only an optional column can be lacking. A JSON file also leaves out one that is missing in every record."""
+    found = set(match_header(header, contract).names)
+    return frozenset(column.name for column in contract.columns if column.name in found or not column.optional)
 
 
 def repeated_records(contract: Contract, scanned: Prescan, context: ValidationContext) -> Iterator[pl.DataFrame]:
     """The `chunk` and `_line` of each such record, and why."""
-    if not contract.daily or not (event := contract.event_column) or not scanned.pieces:
-        return
-    headers = {tuple(cells) for cells in scanned.headers.values() if cells}
-    in_all = set(contract.by_name).intersection(*(match_header(cells, contract).names for cells in headers))
-    columns = (event, *(name for name in contract.by_name if name != event and name in in_all))
-    files = sorted(scanned.headers, key=lambda delivery: (delivery.unpublished_lines is None, delivery.arrival))
-    ranks = {delivery: rank for rank, delivery in enumerate(files)}
-
-    def hashed_records(compared: tuple[str, ...], read: Callable[[Piece], Cells]) -> pl.DataFrame:
-        hashing = partial(_hashed_records, contract, compared, ranks, read)
-        return pl.concat(in_parallel(hashing, enumerate(scanned.pieces)))
-
-    @cache
-    def records(compared: tuple[str, ...]) -> pl.DataFrame:
-        return hashed_records(compared, lambda piece: corrected(piece.chunk, piece.delivery, list(contract.by_name))[0])
-
-    matches = [
-        published_matches(records(compared).lazy(), earlier, compared, context.published, "the same record")
-        for compared, earlier in _published_records(contract, scanned, context, columns)
-    ]
-    if matches:
-        yield pl.concat(matches).sort(DAY).unique(_PLACE, keep="first")
-    if len(files) > 1:
-        repeats = _repeated_from_other_files(records(columns), files)
-        if any(delivery.corrections is not None for delivery in files):  # Another file repeats what was delivered.
-            delivered = hashed_records(columns, lambda piece: piece.chunk(list(contract.by_name)))
-            repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records(columns), files)])
-        yield repeats.unique(_PLACE, keep="first")
+    if contract.daily and contract.event_column and scanned.pieces:
+        day = _Day(contract, scanned)
+        if published := list(day.published_before(context)):
+            yield pl.concat(published).sort(DAY).unique(_PLACE, keep="first")
+        if len(day.files) > 1:
+            yield pl.concat(day.repeated_among_files()).unique(_PLACE, keep="first")
 
 
-def _published_records(
-    contract: Contract, scanned: Prescan, context: ValidationContext, columns: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], pl.LazyFrame]]:
-    """Other days' rows from today's span of time, with those of the columns that their files had."""
-    event, times = columns[0], [keys[0] for _, keys in scanned.keys if keys]
-    days_lacking: dict[frozenset[str], set[date]] = {frozenset(): set(context.published.values())}
-    for layout, days in context.layouts.items():
-        days_lacking.setdefault(frozenset(columns[1:]) - layout, set()).update(days)
-    for lacking, days in days_lacking.items():
-        files = {file: day for file, day in context.published.items() if day in days}
-        if files and (earlier := published_near(times, columns, contract, files)) is not None:
-            earlier = earlier.filter(True, *(pl.col(name).is_null() for name in lacking))
-            if not earlier.select(event).head(1).collect().is_empty():
-                yield tuple(name for name in columns if name not in lacking), earlier
+class _Day:
+    def __init__(self, contract: Contract, scanned: Prescan) -> None:
+        self.contract, self.scanned, self.event = contract, scanned, str(contract.event_column)
+        self.files = sorted(scanned.headers, key=lambda each: (each.unpublished_lines is None, each.arrival))
+        layout_of = cache(partial(columns_had, contract=contract))
+        self.layouts = [layout_of(tuple(scanned.headers[delivery])) for delivery in self.files]
+        self._records: dict[Layout, pl.DataFrame] = {}
+
+    def published_before(self, context: ValidationContext) -> Iterator[pl.DataFrame]:
+        """Only the other days' rows from today's span of time are read."""
+        every = frozenset(self.contract.by_name)
+        times = [keys[0] for _, keys in self.scanned.keys if keys]
+        for theirs, days in {**context.layouts, every: set(context.published.values())}.items():
+            files = {file: day for file, day in context.published.items() if day in days}
+            if (earlier := published_near(times, self._in_order(every), self.contract, files)) is None:
+                continue
+            earlier = earlier.filter(True, *(pl.col(name).is_null() for name in every - theirs))
+            if earlier.select(self.event).head(1).collect().is_empty():
+                continue
+            for own in dict.fromkeys(self.layouts):
+                ranks = [rank for rank, layout in enumerate(self.layouts) if layout == own]
+                records = self.records(own & theirs).lazy().filter(pl.col("file").is_in(ranks))
+                yield published_matches(records, earlier, self._in_order(own & theirs), files, "the same record")
+
+    def repeated_among_files(self) -> Iterator[pl.DataFrame]:
+        pairs = combinations_with_replacement(dict.fromkeys(self.layouts), 2)
+        for shared in dict.fromkeys(one & other for one, other in pairs):
+            repeats = _repeated_from_other_files(records := self.records(shared), self.files)
+            if any(each.corrections is not None for each in self.files):  # Another file repeats what was delivered.
+                delivered = self._hashed(shared, lambda piece: piece.chunk(list(self.contract.by_name)))
+                repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records, self.files)])
+            found = repeats.select("file", "first").unique()
+            counts = [self.layouts[file] & self.layouts[first] == shared for file, first in found.rows()]
+            repeats = repeats.join(found.filter(counts), on=found.columns, how="semi", maintain_order="left")
+            yield repeats.select(*_PLACE, REPEAT)
+
+    def records(self, layout: Layout) -> pl.DataFrame:
+        """As they were corrected, with hashes of these columns."""
+        if layout not in self._records:
+            names = list(self.contract.by_name)
+            self._records[layout] = self._hashed(layout, lambda each: corrected(each.chunk, each.delivery, names)[0])
+        return self._records[layout]
+
+    def _hashed(self, layout: Layout, read: Callable[[Piece], Cells]) -> pl.DataFrame:
+        ranks = {delivery: rank for rank, delivery in enumerate(self.files)}
+        hashing = partial(_hashed_records, self.contract, self._in_order(layout), ranks, read)
+        return pl.concat(in_parallel(hashing, enumerate(self.scanned.pieces)))
+
+    def _in_order(self, layout: Layout) -> list[str]:
+        return [self.event, *(name for name in self.contract.by_name if name in layout and name != self.event)]
 
 
 def _hashed_records(
@@ -111,7 +133,7 @@ def _repeated_from_other_files(records: pl.DataFrame, files: Sequence[Delivery])
     rows = rows.sort(~pl.col("settled"), "file", LINE).with_columns(first=pl.col("file").first().over(same))
     surplus = rows.filter(pl.int_range(pl.len()).over(same) >= pl.col("times").max().over(same))
     reasons = pl.Series([f"the same record is in {delivery.name}" for delivery in files])
-    return surplus.select("chunk", LINE, pl.lit(reasons).gather("first").alias(REPEAT))
+    return surplus.select(*_PLACE, "file", "first", pl.lit(reasons).gather("first").alias(REPEAT))
 
 
 def _series_of_files(records: pl.DataFrame, suspects: pl.DataFrame, files: Sequence[Delivery]) -> list[int]:
