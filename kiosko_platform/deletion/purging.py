@@ -12,19 +12,17 @@ import polars as pl
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.deletion.delivered_files import delete_expired_files, redact_files
 from kiosko_platform.deletion.person import in_corrections, in_quarantine, matching
+from kiosko_platform.deletion.relearning import relearn
 from kiosko_platform.errors import KioskoError
-from kiosko_platform.gate.rules.baselines import observe, summarized
 from kiosko_platform.ingest.cache import cached, key_sets_of, remove_from, remove_unneeded_files
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, matcher_for
 from kiosko_platform.ingest.intake.shared_files import sharing_files
 from kiosko_platform.ingest.intake.stored_copies import redact_copy
-from kiosko_platform.ingest.replay import accepted_rows
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.readers.registry import format_of
 from kiosko_platform.record.contracts import StoredContract
 from kiosko_platform.record.corrections import Correction, corrections, save_corrections
-from kiosko_platform.record.days import PartitionVersion, save_record
-from kiosko_platform.record.entries import Erased, Expired, Received
+from kiosko_platform.record.entries import Erased, Expired, Received, Withdrawn
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import source_for
@@ -40,6 +38,7 @@ def purge(workspace: Workspace, dataset: str) -> None:
         state = state_of(workspace, dataset)
         erasing = any(isinstance(entry, Erased) for entry in state.pending_removals)
         expiries = [entry for entry in state.pending_removals if isinstance(entry, Expired)]
+        withdrawn = {entry.day for entry in state.pending_removals if isinstance(entry, Withdrawn)}
         whole = Partition(workspace, dataset, None)
         discard_carried_rows(workspace, dataset)
         if erasing and (people := matcher_for(whole)):
@@ -57,6 +56,8 @@ def purge(workspace: Workspace, dataset: str) -> None:
             if matcher and (erasing or _may_have_expired_rows(partition, matcher)):
                 _redact_partition(partition, matcher)
                 matchers[day] = matcher
+            elif day in withdrawn:
+                relearn(partition)
         key_sets_of(whole).discard(filter(None, [*matchers, *(entry.day for entry in expiries)]))
         if contract.source.is_landing:
             redact_files(whole, source, items, matchers)
@@ -111,35 +112,7 @@ def _redact_partition(partition: Partition, matcher: ErasureMatcher) -> None:
         remove_from(partition, rows, matching(matcher, rows.path))
     if rows := cached(partition, record.latest, "quarantine"):
         remove_from(partition, rows, in_quarantine(matcher, scan(rows.path).collect(), record.latest))
-    versions = {}
-    if record.published and _lost_records(partition, record.published):
-        versions["published"] = record.published.model_copy(update={"observed": _observed(partition, record.published)})
-    if _lost_records(partition, record.latest):
-        forgetful = record.latest.model_copy(update={"observed": {}})
-        versions["latest"] = versions["published"] if record.latest == record.published else forgetful
-    save_record(partition.workspace, partition.dataset, partition.day, record.model_copy(update=versions))
-    remove_unneeded_files(partition)
-
-
-def _lost_records(partition: Partition, version: PartitionVersion) -> bool:
-    erased = partition.state.erased_lines
-    return any(len(erased.get(file.sha256, ())) != file.erased for file in version.files)
-
-
-def _observed(partition: Partition, version: PartitionVersion) -> dict[str, str]:
-    """What baselines learn from has keys in it, so it is made again from the rows that are left.
-
-    The day's next validation would do that too, but its result counts only if it isn't rejected.
-    """
-    found, ids = {}, partition.contract_with_ids.column_ids
-    with suppress(KioskoError), partition.workspace.disk.scratch() as folder:
-        for column in partition.contract.columns:
-            if column.baseline and ids[column.name] in version.observed:
-                rows = scan(accepted_rows(partition, version).path).select({column.baseline.by, column.name}).collect()
-                seen = observe(pl.col(column.baseline.by), pl.col(column.name), pl.lit(True), rows)
-                summarized([seen]).write_parquet(folder / "observed", compression="lz4")
-                found[ids[column.name]] = partition.attach(folder / "observed")
-    return found
+    relearn(partition)
 
 
 def _redact_copy(partition: Partition, delivery: Received, own: Sequence[Correction]) -> None:

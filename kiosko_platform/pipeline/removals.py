@@ -19,7 +19,7 @@ from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.pipeline.housekeeping import keep_house
 from kiosko_platform.pipeline.opening import apply_contracts, reopened
-from kiosko_platform.pipeline.planner import pending_removals
+from kiosko_platform.pipeline.planner import pending_removals, why_validate
 from kiosko_platform.pipeline.runner import execute_directly, run
 from kiosko_platform.pipeline.tasks import RunRequest, Task
 from kiosko_platform.record.days import records
@@ -28,6 +28,7 @@ from kiosko_platform.record.log import log_of, state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.serving.sync import is_current, serve_all
 from kiosko_platform.serving.views import RoleView, plan_views
+from kiosko_platform.sources.discovery import files_of
 from kiosko_platform.storage.duckdb_views import refresh_warehouse_database
 from kiosko_platform.storage.tables import current_partitions, drop, partition_path
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
@@ -189,14 +190,18 @@ def _affected_days(workspace: Workspace, dataset: str) -> list[date]:
 
 
 def _misled_days(workspace: Workspace, dataset: str) -> list[date]:
-    """Those with rows that are held by a baseline that was learned from a withdrawn delivery."""
-    window, pending = workspace.project.contract(dataset).learning_days, state_of(workspace, dataset).pending_removals
+    """Those with rows that are held by a baseline that was learned from a withdrawn delivery.
+
+    One that is out of date anyway waits for the next run, as it may have a new file.
+    """
+    contract, pending = workspace.project.contract(dataset), state_of(workspace, dataset).pending_removals
     withdrawn = [entry.day for entry in pending if isinstance(entry, Withdrawn) and entry.day]
     return [
         day
         for day, record in records(workspace, dataset).items()
         if day and record.verdict["accuracy"].failed_rows
-        if any(0 < (day - other).days <= window for other in withdrawn)
+        if any(0 < (day - other).days <= contract.learning_days for other in withdrawn)
+        if not why_validate(Partition(workspace, dataset, day), files_of(workspace, contract, day))
     ]
 
 

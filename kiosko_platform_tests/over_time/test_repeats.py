@@ -335,3 +335,26 @@ def test_a_withdrawal_releases_the_rows_that_its_wrong_prices_made_outliers(book
     assert books.settle().verdict["accuracy"].failed_rows == 1
     assert "Published 1 held row" in books.apply("withdraw", "s", f"s/{D1}.csv").stdout
     assert books.total() == (1, 10)
+
+
+@pytest.mark.parametrize("narrow", [["at,amount"], sales(20)], ids=["no rows", "other rows"])
+@pytest.mark.parametrize("day", [D1, D2])
+def test_a_file_that_lacks_a_column_does_not_make_two_others_alike(books, narrow, day):
+    books.dataset(TIME, AMOUNT, EMAIL | {"optional": True}, event_time="at")
+    for name, store in ((f"{D1}_a", "a"), (f"{day}_b", "b")):
+        books.send(f"s/{name}.csv", "at,amount,email", *(f"{row},{store}@example.org" for row in sales(9, 10)[1:]))
+    books.send(f"s/{day}_c.csv", *narrow)
+    books.settle()
+    assert books.total()[0] == 4 + len(narrow) - 1
+
+
+def test_a_withdrawn_file_teaches_nothing_though_its_day_stays_rejected(books):
+    books.dataset(ID, EMAIL, AMOUNT | {"baseline": {"by": "email", "learn_days": 30}}, on_violation="reject")
+    books.send(f"s/{D1}_x.csv", "id,email,amount", *(f"{n},a@example.org,1000" for n in range(12)))
+    for row in ("50,b@example.org,1", "x,b@example.org,1"):
+        books.send(f"s/{D1}_y.csv", "id,email,amount", row)
+        books.settle()
+    books.send(f"s/{D2}.csv", "id,email,amount", "20,a@example.org,10")
+    books.settle()
+    books.apply("withdraw", "s", f"s/{D1}_x.csv")
+    assert books.rows("id") == ["20", "50"]
