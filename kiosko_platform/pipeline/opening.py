@@ -43,11 +43,11 @@ def open_workspace(
 def _log_renames(workspace: Workspace) -> None:
     """All at once, as two datasets may have swapped their names."""
     with workspace.disk.lock("kiosko.renames"):
-        states = {new: log_of(workspace, new).state() for new in workspace.dataset_ids}
-        renamed = {new: state.name for new, state in states.items() if state.name and state.name != new}
+        logs = {new: log_of(workspace, new) for new in workspace.dataset_ids}
+        renamed = {new: old for new, log in logs.items() if (old := log.state().name) and old != new}
         tables = []
         for new in (new for new in renamed if new in workspace.project.contracts):
-            rename_id = f"{workspace.dataset_ids[new]}/{len(states[new].former_names)}/{new}"
+            rename_id = f"{logs[new].id}/{logs[new].length()}/{new}"
             tables.append(Rename(renamed[new], new, rename_id))
             if workspace.project.contract(new).history:
                 tables.append(Rename(history_name(renamed[new]), history_name(new), rename_id))
@@ -55,7 +55,7 @@ def _log_renames(workspace: Workspace) -> None:
         rename_in_incidents(workspace, tables)
         for new in renamed:
             with workspace.disk.lock(new):
-                log_of(workspace, new).append([Renamed(name=new)])
+                logs[new].append([Renamed(name=new)])
 
 
 def unapplied_contracts(workspace: Workspace) -> list[str]:

@@ -156,11 +156,12 @@ def _dataset_steps(
     known = {*landed, *validated_days(workspace, name)}
     asked = set() if done else _asked_days(workspace, table, request, known)
     failed, overdue = _failed_days(workspace, table), newly_overdue_days(workspace, name, known)
+    sensitive = _sensitive(workspace, name) if done else frozenset()
     for day in {*known, *asked, *failed, *overdue, *current_partitions(workspace, table)}:
         if table.whole and not day:
             continue
         partition, reason = Partition(workspace, name, day), None
-        if done and day not in done and _stands_alone(partition):
+        if done and day not in done and _stands_alone(partition, sensitive):
             continue
         if request.covers(day):
             reason = "it was asked for" if day in asked else why_validate(partition, landed.get(day, {}))
@@ -173,10 +174,11 @@ def _dataset_steps(
     return steps
 
 
-def _stands_alone(partition: Partition) -> bool:
-    """Whether the day has a verdict that no run of another day can outdate."""
-    record = partition.record
-    return bool(record and partition.day and not record.missing and not record.depends_on.days)
+def _stands_alone(partition: Partition, sensitive: frozenset[str]) -> bool:
+    """Whether no run of another day can have outdated the verdict, by its keys or by its manifest's labels."""
+    if not partition.day or not (record := partition.record) or record.missing:
+        return False
+    return not record.depends_on.days and sensitive.issubset(record.depends_on.sensitive or ())
 
 
 def _combined_steps(workspace: Workspace, table: Table) -> _Steps:

@@ -39,6 +39,10 @@ class DatasetLog:
     def state(self) -> DatasetState:
         return self._read().state
 
+    def length(self) -> int:
+        """Grows with each entry."""
+        return len(self._read().lines)
+
     def append(self, entries: Sequence[Entry]) -> None:
         """Add all of the entries or, if the process dies, none."""
         if not entries:

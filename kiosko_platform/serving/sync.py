@@ -83,7 +83,8 @@ def _differences(
             yield file, stamp.version
         elif entry and entry.recipe != recipe:  # It can't be made anew, and may show too much.
             yield file, None
-    yield from dict.fromkeys(index).items()
+    for file in index:  # The table no longer has these.
+        yield file, None
 
 
 def _is_in_place(workspace: Workspace, role: str, file: str, entry: Served) -> bool:

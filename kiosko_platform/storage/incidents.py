@@ -169,14 +169,14 @@ def report(workspace: Workspace, key: str, incident: Incident | None, lasting: b
         if incident and (not was or incident.has_new_cause(was)):
             alerts.append(_raise(workspace, "opened" if lasting else "noticed", incident))
         others = {name: each for name, each in before.open.items() if name != key}
-        return Incidents(
-            open=before.open | {key: incident} if incident and lasting else others,
-            unsent=before.unsent + alerts,
-            resolutions=[
+        changed = {
+            "open": before.open | {key: incident} if incident and lasting else others,
+            "unsent": before.unsent + alerts,
+            "resolutions": [
                 each.model_copy(update={"stands": False}) if each.key == key else each for each in before.resolutions
             ],
-            renames=before.renames,
-        )
+        }
+        return before.model_copy(update=changed)
 
     update_incidents(workspace, change)
 
@@ -188,12 +188,9 @@ def resolve(workspace: Workspace, key: str, reason: str) -> None:
         if not (was := before.open.get(key)):
             return before
         resolution = Resolution(key=key, incident=was, who=current_account(), time=datetime.now(UTC), reason=reason)
-        return Incidents(
-            open={name: each for name, each in before.open.items() if name != key},
-            unsent=[*before.unsent, _raise(workspace, "cleared", was)],
-            resolutions=[*before.resolutions, resolution],
-            renames=before.renames,
-        )
+        others = {name: each for name, each in before.open.items() if name != key}
+        unsent, resolutions = [*before.unsent, _raise(workspace, "cleared", was)], [*before.resolutions, resolution]
+        return before.model_copy(update={"open": others, "unsent": unsent, "resolutions": resolutions})
 
     update_incidents(workspace, change)
 

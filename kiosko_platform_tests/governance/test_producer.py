@@ -1,3 +1,5 @@
+import getpass
+import hashlib
 import json
 import os
 from hashlib import sha256
@@ -94,3 +96,16 @@ def test_the_first_verdict_quotes_no_key_that_the_producer_calls_personal(crm):
     state(crm, id="pii")
     crm.deliver("people.csv", "id,store,contact\n770077,A,x\n770077,A,y\n")
     assert "770077" not in crm.settle().verdict.model_dump_json()
+
+
+def test_a_later_days_label_takes_the_value_out_of_an_earlier_verdict_in_the_same_run(shop):
+    schema = [{"name": "id", "type": "integer", "unique": True}, {"name": "n", "type": "integer", "minimum": 0}]
+    shop.contract("s", schema, "s/{date}.csv")
+    shop.declare("policy", trusted_writers=[getpass.getuser()])
+    shop.deliver("s/2026-03-02.csv", "id,n\n987654321,-5\n")
+    assert "987654321" in shop.settle().verdict["validity"].detail
+    label = {"fingerprint": hashlib.sha256(b"id,n").hexdigest(), "sensitivity": {"id": "pii"}}
+    shop.deliver("s/2026-03-03.csv", "id,n\n3,10\n")
+    shop.deliver("s/2026-03-03.csv.manifest.json", json.dumps(label))
+    shop.settle()
+    assert [name for name in shop.files_holding("987654321") if name.startswith("records")] == []

@@ -210,9 +210,7 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         elif not done.found:
             say("Nothing was found, so nothing was erased. Later rows with this value will be discarded, for good.")
         else:
-            verified = (
-                "Erased from all other places that Kiosko keeps." if done.left else "Erased, and checked to be gone."
-            )
+            verified = "Erased from the rest of Kiosko." if done.left else "Erased, and checked to be gone."
             say(f"{verified} A file that brings them again is read without them.")
         for place in done.same_keys:
             say(f"That leaves {place.place}. The {column} differs there: {place.note}.")
