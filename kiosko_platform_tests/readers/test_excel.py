@@ -263,6 +263,31 @@ def test_an_xls_whose_emoji_xlrd_cannot_join_says_so(tmp_path):
         run_full_gate(tmp_path / "notes.xls", contract({"name": "note", "type": "string"}))
 
 
+@pytest.mark.parametrize(("result", "flags", "is_read"), [(0, 3, False), (0, 0, True), (20, 3, True)])
+def test_an_xls_with_only_zeros_that_asks_to_be_recalculated_is_refused(tmp_path, result, flags, is_read):
+    write_xls(path := tmp_path / "sums.xls", [["n", "total"], [2, xlwt.Formula("A2*10")]])
+    saved = path.read_bytes().replace(b"None ", b"\x01\0\0A ")  # The author, as other writers save one.
+    path.write_bytes(saved.replace(b"\x03\0\0\0\0\0\xff\xff\0\0", struct.pack("<dH", result, flags)))
+    terms = contract(*({"name": name, "type": "integer"} for name in ("n", "total")))
+    if is_read:
+        assert run_full_gate(path, terms).clean.rows() == [(2, result)]
+    else:
+        with pytest.raises(KioskoError, match="a formula with no saved result, in row 2"):
+            run_full_gate(path, terms)
+
+
+def test_only_the_formulas_of_xlwt_lack_a_result_whoever_its_author(tmp_path):
+    book = xlwt.Workbook()
+    book.owner = "Shop"
+    for row, cells in enumerate([("n", "note"), ("1", ""), ("2", xlwt.Formula("A3"))]):
+        own = (book.get_sheet(0) if row else book.add_sheet("s")).row(row)
+        for place, cell in enumerate(cells):
+            (own.set_cell_text if isinstance(cell, str) else own.set_cell_formula)(place, cell)
+    book.save(path := tmp_path / "notes.xls")
+    with pytest.raises(KioskoError, match="no saved result, in row 3"):
+        run_full_gate(path, contract(*({"name": name, "type": "string"} for name in ("n", "note"))))
+
+
 def test_a_bare_sheet_as_old_scripts_write_it_is_read_in_the_contracts_encoding(tmp_path):
     def record(code, layout, *values, text=""):
         data = struct.pack(f"<{layout}", *values) + text.encode("cp1252")

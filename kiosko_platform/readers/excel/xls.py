@@ -1,9 +1,11 @@
 """The sheets of an .xls workbook, as Excel saved them until 2007."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from struct import unpack_from
 
 import xlrd
 
@@ -15,8 +17,9 @@ from kiosko_platform.readers.excel.xlsx import UNCOMPUTED
 
 MAX_XLS_BYTES = 64 << 20
 """xlrd holds a whole sheet in memory, at several times its size."""
-_BY_XLWT = b"\x5c\x00\x70\x00None "
-"""The author's record as xlwt writes it. It saves each formula with empty text for a result, and no other cell so."""
+_BY_XLWT = re.compile(rb"\x5c\x00\x70\x00[ -~]{112}")
+"""The author's record as only xlwt writes it, with no length before the name. xlwt computes no formula."""
+_FORMULA, _BEGIN, _END, _RECALCULATE = 0x0006, 0x0809, 0x000A, 0b11
 _EMOJI = "is damaged, or has text such as an emoji. Save it again as .xlsx."
 
 
@@ -27,7 +30,7 @@ class XlsBook(Book):
             raise UnreadableError(f"is larger than the limit of {MAX_XLS_BYTES >> 20} MiB for .xls. Send it as CSV.")
         options = {"formatting_info": True, "ragged_rows": True, "on_demand": True, "logfile": io.StringIO()}
         content = path.read_bytes()
-        self.is_by_xlwt = _BY_XLWT in content
+        self.is_by_xlwt = bool(_BY_XLWT.search(content))
         try:
             self.book = xlrd.open_workbook(file_contents=content, **options)
         except UnicodeDecodeError:  # xlrd can't join a character that was split between two records.
@@ -49,6 +52,7 @@ class XlsBook(Book):
         except xlrd.XLRDError:  # It also miscounts such a character in a formula's result.
             raise UnreadableError(_EMOJI) from None
         named, room, hidden = dict(enumerate(names)), self.limit, 0
+        uncomputed = self._uncomputed(sheet)
 
         @cache
         def spelled(place: int, style: int) -> Spelling:
@@ -59,14 +63,14 @@ class XlsBook(Book):
         for n in range(sheet.nrows):
             cells: Row = []
             for place, (kind, value) in enumerate(zip(sheet.row_types(n), sheet.row_values(n), strict=True)):
-                if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
+                if (n, place) in uncomputed:
+                    value = UNCOMPUTED
+                elif kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
                     value = spelled(place, sheet.cell_xf_index(n, place)).text_of(repr(value).removesuffix(".0"))
                 elif kind == xlrd.XL_CELL_BOOLEAN:
                     value = "true" if value else "false"
                 elif kind == xlrd.XL_CELL_ERROR:
                     value = xlrd.error_text_from_code.get(value, "#VALUE!")
-                elif kind == xlrd.XL_CELL_TEXT and not value and self.is_by_xlwt:
-                    value = UNCOMPUTED
                 if value:
                     put(cells, place + 1, value)
                     room -= len(value)
@@ -76,3 +80,20 @@ class XlsBook(Book):
                 hidden += n in sheet.rowinfo_map and sheet.rowinfo_map[n].hidden
                 yield n + 1, cells
         self.hidden_rows[title] = hidden
+
+    def _uncomputed(self, sheet: xlrd.sheet.Sheet) -> set[tuple[int, int]]:
+        """The row and column of each formula that has no result. Some writers save 0, and ask to be recalculated."""
+        formulas = list(self._formulas(sheet))
+        has_only_zeros = all(result == 0 and flags & _RECALCULATE for _, _, result, flags in formulas)
+        return {(row, place) for row, place, _, _ in formulas} if self.is_by_xlwt or has_only_zeros else set()
+
+    def _formulas(self, sheet: xlrd.sheet.Sheet) -> Iterator[tuple[int, int, float, int]]:
+        """Each one's row, column, result and flags, from the sheet's records. xlrd gives only the result."""
+        stream, at = self.book.mem, sheet._position
+        depth = 1 if stream else 0  # xlrd has closed the stream of a file from before Excel 97.
+        while depth:
+            code, size = unpack_from("<HH", stream, at)
+            if code == _FORMULA:
+                yield unpack_from("<HH2xdH", stream, at + 4)
+            depth += (code == _BEGIN) - (code == _END)  # A chart is a part within the sheet.
+            at += 4 + size
