@@ -81,6 +81,17 @@ def test_a_table_with_hidden_columns_is_drafted_without_them(shop, database):
     assert found == {"hidden": (["quantity"], []), "versioned": (["id", "quantity"], [("id",)])}
 
 
+@only("mariadb")
+@pytest.mark.parametrize("shown", ["", "invisible"])
+def test_a_versioned_tables_own_period_is_no_part_of_its_key(shop, database, shown):
+    period = f"since timestamp(6) as row start {shown}, until timestamp(6) as row end {shown}"
+    columns = f"id int primary key, {period}, period for system_time(since, until)"
+    database(f"create table versioned ({columns}) with system versioning")
+    database("insert into versioned (id) values (1)")
+    draft(shop, "versioned")
+    assert shop.workspace.project.contract("versioned").keys == [("id",)]
+
+
 def test_a_table_that_is_divided_by_the_time_of_its_updates_is_drafted_as_a_merge(shop, database):
     database("create table sales (id int primary key, amount int, updated_at date)")
     database(f"insert into sales values (1, 1, '{ago(2)}'), (2, 2, '{ago(1)}')")

@@ -208,9 +208,12 @@ class MySqlReader(DatabaseReader):
         table, (schema, _, name) = TableDefinition(), str(self.config.table).rpartition(".")
         where = "table_schema = coalesce(nullif(%s, ''), database()) and table_name = %s"
         columns = f"""
-            select column_name, data_type, numeric_scale, is_nullable
+            select column_name, data_type, numeric_scale, is_nullable, generation_expression
             from information_schema.columns where {where}"""
-        for column, kind, scale, nullable in self.rows(columns, schema, name):
+        period_end = None if "row_end" in self.types else "row_end"  # MariaDB adds it to a versioned table's key.
+        for column, kind, scale, nullable, generated in self.rows(columns, schema, name):
+            if generated == "ROW END":
+                period_end = column
             if kind in _CONTRACT_TYPES:
                 table.types[column] = _CONTRACT_TYPES[kind], None
             elif kind == "decimal" and (exact := exact_type(int(scale))):
@@ -224,8 +227,7 @@ class MySqlReader(DatabaseReader):
                 referenced_column_name
             from information_schema.key_column_usage where {where} order by ordinal_position"""
         for constraint, column, other_table, other in self.rows(constraints, schema, name):
-            is_period = column == "row_end" and column not in self.types  # MariaDB adds it to a versioned table's key.
-            if constraint == "PRIMARY" and not is_period:
+            if constraint == "PRIMARY" and column != period_end:
                 table.primary_key.append(column)
             elif other_table:
                 table.add_reference(constraint, column, other_table, other)
