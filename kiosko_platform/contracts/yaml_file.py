@@ -57,6 +57,8 @@ def read_yaml(path: Path, label: str, null_items: bool = False) -> YamlFile:
         for char, name in (("\t", "a tab"), ("\u00a0", "a non-breaking space")):
             if any(char.encode() in text for text in content.splitlines()[max(line - 2, 0) : line]):
                 fix = f"There is {name} here or just above: type plain spaces."
+        if any(text.startswith(b"```") for text in content.splitlines()[line - 1 : line]):
+            fix = "Delete the lines of backticks that were copied with it."
         if "nesting depth" in str(error.problem):  # The parser looks ahead, and may meet its own limit first.
             raise ContractError([f"{label}:{line}: {_TOO_DEEP}"]) from None
         raise ContractError([f"{label}:{line}: not valid YAML ({error.problem}). {fix}"]) from None

@@ -41,3 +41,7 @@ def test_all_may_be_in_capitals(loaded):
 
 def test_curly_quotes_are_not_taken_for_part_of_a_value(loaded):
     assert "curly quotes" in loaded(Policy, "roles: {a: {tables: {t: all}, rows: {tenant: [“S01”]}}}")[1]
+
+
+def test_a_policy_that_was_copied_with_its_markdown_fence_says_so(loaded):
+    assert "Delete the lines of backticks" in loaded(Policy, "```yaml\nroles: {}\n```\n")[1]
