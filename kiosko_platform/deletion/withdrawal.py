@@ -1,17 +1,22 @@
 """Withdrawal: take back a delivery that should never have been sent."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from unicodedata import normalize
 
+import polars as pl
+
 from kiosko_platform.deletion.legal_hold import refuse_under_hold
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.readers.chunks import FILE
 from kiosko_platform.record.days import records
 from kiosko_platform.record.entries import Withdrawn
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import scan_landing, source_for
 from kiosko_platform.sources.file_names import extract_name
+from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.wording import suggest
 
@@ -28,6 +33,7 @@ class Withdrawal:
     """The day's other files with that content, which go with it."""
     staying_rows: int
     """Those that an earlier content of the file has published."""
+    held_rows: int
 
 
 def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
@@ -78,7 +84,17 @@ def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
             f"The copy can stay, or be deleted. To take the rows back, withdraw {original}."
         )
     staying = sum(each.accepted for each in published if each.file == file and each.sha256 not in checksums)
-    return Withdrawal(dataset, partition.day, name, checksums, rows, sorted(same.keys() & offered.keys()), staying)
+    same_files, held = sorted(same.keys() & offered.keys()), _held_rows(partition, checksums)
+    return Withdrawal(dataset, partition.day, name, checksums, rows, same_files, staying, held)
+
+
+def _held_rows(partition: Partition, checksums: list[str]) -> int:
+    if not (record := partition.record) or not record.latest.held:
+        return 0
+    names = [file.name for file in record.latest.files if file.sha256 in checksums]
+    with suppress(KioskoError):  # A damaged list of lines is no reason to keep a wrong file.
+        return scan(partition.attachment(record.latest.held)).filter(pl.col(FILE).is_in(names)).collect().height
+    return 0
 
 
 def held_elsewhere(workspace: Workspace, withdrawal: Withdrawal) -> int:

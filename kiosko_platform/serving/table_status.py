@@ -37,7 +37,7 @@ def view_currency(workspace: Workspace, view: RoleView) -> Currency:
         reasons.append(f"a control keeps {', '.join(list(blocked)[:_MOST_REASONS])} out of it")
     if not reasons and is_behind(workspace, view):
         lags = "a newer version is" if served_files(workspace, view) else "it is empty, as its rows are"
-        reasons.append(f"{lags} yet to be served by kiosko run")
+        reasons.append(f"{lags} yet to be served, by the sensor or by kiosko run")
     return _currency(workspace, table, reasons)
 
 

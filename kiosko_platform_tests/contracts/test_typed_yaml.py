@@ -6,6 +6,7 @@ from kiosko_platform.contracts.access.policy import Policy
 from kiosko_platform.contracts.loading import parse
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.yaml_file import read_yaml
+from kiosko_platform.errors import ContractError
 
 
 @pytest.fixture
@@ -44,4 +45,5 @@ def test_curly_quotes_are_not_taken_for_part_of_a_value(loaded):
 
 
 def test_a_policy_that_was_copied_with_its_markdown_fence_says_so(loaded):
-    assert "Delete the lines of backticks" in loaded(Policy, "```yaml\nroles: {}\n```\n")[1]
+    with pytest.raises(ContractError, match="Delete the lines of backticks"):
+        loaded(Policy, "```yaml\nroles: {}\n```\n")

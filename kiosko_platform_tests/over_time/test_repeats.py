@@ -88,6 +88,13 @@ def test_status_marks_a_failed_day_that_was_resolved(books):
     assert line.endswith("resolved")
 
 
+def test_a_withdrawal_counts_the_files_held_rows_too(books):
+    books.dataset(ID, AMOUNT)
+    books.send(f"s/{D1}.csv", "id,amount", "1,1.00", "2,0.125")
+    assert "raise its scale" in books.settle().verdict["validity"].detail
+    assert "its 1 row in quarantine" in books.kiosko("withdraw", "s", f"s/{D1}.csv", "--reason", "a test").stdout
+
+
 def test_withdrawing_a_rejected_file_leaves_its_last_good_version_and_clears_the_incident(books):
     books.dataset(ID, files="s.csv", on_violation="reject")
     for lines in (["1"], ["2", "x"]):

@@ -6,6 +6,7 @@ import unicodedata
 _PERSON = (
     "customer|cust|client|user|member|employee|staff|person|people|patient|student|contact|buyer|guest|subscriber"
     "|salesperson|rep|agent|assignee|cashier|driver|manager|owner|author|recipient|passenger|kunde|kunden"
+    "|rider|renter|traveller|traveler|participant|resident|courier|nurse|player|candidate"
     "|borrower|applicant|attendee|visitor|donor|volunteer|cardholder|beneficiary|guardian|doctor|teacher"
     "|cliente|usuario|empleado|persona|paciente|estudiante|alumno|contacto|comprador|socio|afiliado|vendedor|cajero"
     "|conductor|titular|destinatario|huesped|funcionario|pessoa|aluno|contato|motorista|hospede"

@@ -79,6 +79,8 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
         say(f"This would take {rows} out of {tables}. To do that, add --apply. It can't be undone.")
         if found.published_rows and (repeats := held_as_repeats(workspace, found)):
             say(f"It would publish up to {plural(repeats, 'held row')} of other days, which repeat its rows or keys.")
+    if found.checksums and found.held_rows and not as_json:
+        say(f"The same goes for its {plural(found.held_rows, 'row')} in quarantine.")
     if found.staying_rows and not as_json:
         staying = plural(found.staying_rows, "row")
         say(f"That leaves {staying} of the file's last good version. To remove those too, withdraw it once more.")
@@ -188,7 +190,8 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
     else:
         if searched := [(place.place, place.rows) for place in done.found if place.rows is not None]:
             print_table(["place", "rows"], searched, f"Found in {dataset}")
-            say(f"Derived from it: {', '.join(done.derived) or 'nothing'}")
+            if done.derived:
+                say(f"Not searched, as they are made again from {dataset}: {', '.join(done.derived)}")
         elif done.was_erased:
             say(f"That {column} was erased before, and no row of {dataset} has it now.")
         else:

@@ -21,6 +21,8 @@ _IGNORED = """\
 *.duckdb.wal
 *.sqlite
 *.db
+# The evidence bundle is for auditors, not for everyone who can read the repository.
+/bundle/
 __pycache__/
 """
 _EMPTY_POLICY = """\

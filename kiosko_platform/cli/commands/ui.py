@@ -22,6 +22,7 @@ from kiosko_platform.errors import KioskoError, safe_message
 
 HOST = "127.0.0.1"
 _LOG_TIME = re.compile(r"^[\d-]+ [\d:]+ \S+ - ")
+_RELOADED = "The project was reloaded, as an edit, an approval or a run has changed its definitions."
 _NOISE = re.compile(r"\S+ - (DEBUG|INFO) - |\s|Traceback|Stack Trace|The above exception|During handling")
 
 
@@ -68,7 +69,7 @@ def ui(port: int, root: Path) -> None:
                 loaded = now
                 if isinstance(now, str):  # No sensor runs while the definitions don't load.
                     report_load_failure(root, KioskoError(now))
-                say(now if isinstance(now, str) else "The project changed, and was reloaded.", err=True)
+                say(now if isinstance(now, str) else _RELOADED, err=True)
             time.sleep(1)
         say("Stopping…", err=True)
 

@@ -59,6 +59,9 @@ def type_reason(column: Column, source: SourceConfig) -> pl.Expr:
     text = pl.col(text_of(column.name))
     kind = f"a decimal with at most {column.scale} places" if column.type == "decimal" else f"a {column.type}"
     plain = pl.lit(f"is not {kind}".replace("a integer", "an integer").replace("a json", "valid JSON"))
+    if column.type == "decimal":
+        has_more_places = text.str.contains(rf"^[-+]?[0-9]*[.,][0-9]{{{column.scale + 1},}}$")
+        plain += pl.when(has_more_places).then(pl.lit(": to allow more, raise its scale")).otherwise(pl.lit(""))
     if column.type in NUMBERS:
         plain = pl.coalesce(number_advice(text, column, source), plain)
     elif column.type in TIMES:
