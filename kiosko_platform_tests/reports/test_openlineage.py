@@ -248,3 +248,15 @@ def test_the_repository_is_named_without_its_login(till, collector):
     till.settle()
     sent = json.dumps(collector.events)
     assert "https://git.example.org/shop.git" in sent and "s3cr3t" not in sent
+
+
+def test_a_process_that_ends_after_one_step_still_sends_in_the_background_to_a_named_host(till, collector):
+    script = """
+from kiosko_platform.pipeline.opening import open_workspace
+from kiosko_platform.reports.openlineage import reported_step
+with reported_step(open_workspace("."), "items", None): pass
+"""
+    url = os.environ.pop("OPENLINEAGE_URL").replace(HOST, "localhost")
+    transport = {"OPENLINEAGE__TRANSPORT__TYPE": "async_http", "OPENLINEAGE__TRANSPORT__URL": url}
+    subprocess.run([sys.executable, "-c", script], cwd=till.root, env=os.environ | transport, check=True)
+    assert [event["eventType"] for event in collector.events] == ["START", "COMPLETE"]

@@ -1,9 +1,10 @@
 """The OpenLineage client, configured by its own variables and files."""
 
-import atexit
+import concurrent.futures.thread  # noqa: F401  # Its exit hook must be registered before ours, to run after it.
 import configparser
 import logging
 import re
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -55,7 +56,8 @@ def client(project: Path, warn: Callable[[str], None]) -> OpenLineageClient:
     library.addHandler(_Withholding(warn))
     _adjust(made.transport)
     _hide_git_login(made, project)
-    atexit.register(_flush, made, warn)
+    # By the time of `atexit`, Python has closed the pool of threads in which async_http looks up its host.
+    threading._register_atexit(_flush, made, warn)  # type: ignore[attr-defined]
     return made
 
 
