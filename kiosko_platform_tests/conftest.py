@@ -14,6 +14,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("KIOSKO_") or name == "DAGSTER_HOME"]:
     del os.environ[name]
+# No test cuts the power, and waiting for the disk would take a tenth of the tests' time.
+os.fsync = lambda descriptor: None
 
 
 @pytest.fixture(scope="session")
