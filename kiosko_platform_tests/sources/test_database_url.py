@@ -49,6 +49,8 @@ def test_a_malformed_url_is_refused_without_being_quoted(text):
 
 
 def test_a_postgresql_url_with_no_host_takes_that_of_the_environment(monkeypatch):
+    monkeypatch.delenv("PGHOST", raising=False)
+    assert parse_url("postgresql:///shop?hostaddr=127.0.0.1", "SHOP_DB").host == "127.0.0.1"
     monkeypatch.setenv("PGHOST", "db")
     assert parse_url("postgresql:///shop", "SHOP_DB") == DatabaseUrl("postgres", "shop", "db")
 

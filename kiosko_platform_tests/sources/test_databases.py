@@ -530,7 +530,15 @@ def test_sqlite_counts_a_day_that_does_not_exist_as_none_however_old(tmp_path):
 
 
 @only("postgres")
-@pytest.mark.parametrize("parsed", ["to_tsquery(email || ' a b')::text", "email::regclass::text"])
+@pytest.mark.parametrize(
+    "parsed",
+    [
+        "to_tsquery(email || ' a b')::text",
+        "email::regclass::text",
+        "('a.b.' || email)::regclass::text",
+        "has_column_privilege('sales', email, 'select')::text",
+    ],
+)
 def test_a_query_that_parses_a_value_does_not_quote_it(shop, database, parsed):
     database("create table sales (email text); insert into sales values ('eva@example.org')")
     declare(shop, {"database": {"url_env": "SHOP_DB", "query": f"select {parsed} as email from sales"}}, EMAIL)

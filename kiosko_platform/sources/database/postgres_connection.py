@@ -17,7 +17,7 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 
 # The errors of these classes name objects and settings. Any other may quote a value.
 _SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57")
-_ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42704", "42883", "42P01", "3F000")
+_ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42703", "42704", "42883", "42P01", "3F000", "0A000")
 
 
 @contextmanager

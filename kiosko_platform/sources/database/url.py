@@ -52,7 +52,7 @@ def parse_url(text: str, variable: str) -> DatabaseUrl:
         raise malformed
     host = options.pop("host", None) or unquote(parts.hostname or ("localhost" if "unix_socket" in options else ""))
     if kind == "postgres":
-        host = host or os.environ.get("PGHOST", "")
+        host = host or os.environ.get("PGHOST") or options.get("hostaddr", "")
     # An @ beyond the host means that the password was cut short, and that a part of it is taken for the host.
     if kind in (None, "sqlite") or not is_host(host) or "@" in parts.path + parts.query + parts.fragment:
         raise malformed
