@@ -386,3 +386,21 @@ def test_a_day_that_its_month_lacks_is_in_no_days_extract(database, tmp_path):
     database("create table t (at date)")
     database("set statement sql_mode = 'ALLOW_INVALID_DATES' for insert into t values ('2026-02-28'), ('2026-02-30')")
     assert gated(tmp_path, {"name": "at", "type": "date"}, day=date(2026, 2, 28), day_column="at").rows == 1
+
+
+@only("mariadb")
+@pytest.mark.parametrize(
+    ("query", "setting"),
+    [
+        (
+            "with recursive r as (select 1 as n union all select n + 1 from r where n < 2000) select n from r",
+            "iterations",
+        ),
+        ("select group_concat(repeat(a, 600000)) as n from t", "group_concat_max_len"),
+    ],
+)
+def test_a_result_that_the_server_cuts_short_is_refused(database, tmp_path, query, setting):
+    database("create table t (a text); insert into t values ('a'), ('b')")
+    for read in (lambda reader: reader.checksums(None), lambda reader: reader.extract(None, tmp_path / "x", bool)):
+        with pytest.raises(SourceError, match=setting), reading(tmp_path, query=query) as reader:
+            read(reader)

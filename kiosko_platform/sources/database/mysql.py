@@ -36,6 +36,7 @@ _OPTIONS = (*_TLS_FILES, "ssl_disabled", "unix_socket", "charset")
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _FRACTIONS = (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL, FIELD_TYPE.DOUBLE)
 _LONG = (FIELD_TYPE.BLOB, FIELD_TYPE.MEDIUM_BLOB, FIELD_TYPE.LONG_BLOB, FIELD_TYPE.JSON, FIELD_TYPE.GEOMETRY)
+_CUT_BY = {1260: "group_concat_max_len", 1931: "max_recursive_iterations"}
 _NO_LIMIT = 2**64 - 1
 _NO_SCALE = 31  # What the server gives as the scale of a FLOAT that declares none.
 _CLOCK_CHANGE_SECONDS = 3 * 3600
@@ -115,7 +116,9 @@ class MySqlReader(DatabaseReader):
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         with self.connection.cursor() as cursor:
             cursor.execute(sql, parameters or None)
-            return list(cursor.fetchall())
+            rows = list(cursor.fetchall())
+            self._require_whole(cursor)
+            return rows
 
     @cached_property
     def types(self) -> dict[str, int]:
@@ -203,6 +206,13 @@ class MySqlReader(DatabaseReader):
             raise UnreadableError("has text that is not valid UTF-8. Correct it in the database.") from None
         finally:  # After a failure PyMySQL would go on reading the rest, from a connection that is closed by then.
             cursor._result.unbuffered_active = False
+        self._require_whole(cursor)
+
+    def _require_whole(self, cursor: Any) -> None:
+        """The server cuts some results short, and only warns. Its other warnings may quote values."""
+        for _, code, _ in self.connection.show_warnings() if cursor.warning_count else ():
+            if setting := _CUT_BY.get(int(code)):
+                raise SourceError(f"The server cut the query's result short. Raise its setting {setting}.")
 
     def definition(self) -> TableDefinition:
         table, (schema, _, name) = TableDefinition(), str(self.config.table).rpartition(".")
