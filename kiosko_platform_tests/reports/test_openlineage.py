@@ -240,8 +240,9 @@ def test_the_console_transport_prints_the_events(till, collector, capsys):
     assert '"shop.raw_sales"' in capsys.readouterr().err
 
 
-def test_the_repository_is_named_without_its_login(till, collector):
-    for words in (["init", "-q"], ["remote", "add", "origin", "https://ci:s3cr3t@git.example.org/shop.git"]):
+@pytest.mark.parametrize("password", ["s3cr3t", "s3cr3t;1"])
+def test_the_repository_is_named_without_its_login(till, collector, password):
+    for words in (["init", "-q"], ["remote", "add", "origin", f"https://ci:{password}@git.example.org/shop.git"]):
         subprocess.run(["git", *words], cwd=till.root, check=True)
     os.environ["OPENLINEAGE__FACETS__SOURCE_CODE_LOCATION__DISABLED"] = "false"
     till.sell(D1, "a")

@@ -73,7 +73,7 @@ def _hide_git_login(made: OpenLineageClient, project: Path) -> None:
     if not facet.disabled and (folder := git._find_git_dir(str(project))):
         try:
             url = git.get_git_repo_url(facet.repo_url, folder)
-            facet.repo_url = url and re.sub(r"^(https?://)[^/]*@", r"\1", url)
+            facet.repo_url = url and re.sub(r"^(https?://)[^/]*@", r"\1", url.strip('"'))  # git quotes some.
         except (configparser.Error, OSError, ValueError):  # It can't read all that git can, and has no URL to send.
             facet.disabled = True
 
