@@ -135,3 +135,9 @@ def test_a_month_whose_name_also_means_something_else_is_never_misread(locale):
     for style in ("medium", "full"):
         found = read("date", *(format_date(day, style, locale) for day in days), source={"locale": locale})
         assert all(text == str(day) or text.startswith("x ") for text, day in zip(found, days, strict=True))
+
+
+@pytest.mark.parametrize("amount", ["1'234.50", "1 234,50"])
+def test_a_locale_that_writes_money_with_another_mark_takes_both(amount):
+    terms = contract({"name": "x", "type": "decimal"}, source={"locale": "fr_CH"})
+    assert str(run_full_gate(pl.DataFrame({"x": [amount]}), terms).clean.item()) == "1234.50"

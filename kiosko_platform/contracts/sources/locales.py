@@ -15,7 +15,8 @@ _CONTEXTS, _WIDTHS = ("format", "stand-alone"), ("abbreviated", "wide")
 
 @dataclass(frozen=True)
 class Locale:
-    decimal_mark: Literal[".", ","]
+    decimal_mark: Literal[".", ","] | None
+    """None if it writes money with another than other numbers, as `fr_CH` does."""
     order: str
     """Of day, month and year in a date of digits, such as `dmy`."""
     months: Mapping[str, int]
@@ -56,8 +57,10 @@ def locale_named(name: str) -> Locale:
     if months or all(_order(known, style) == order for style in ("medium", "long", "full")):
         fillers |= set(meanings) - set(months)
     periods = [known.day_periods[context].get(width, {}) for context in _CONTEXTS for width in _WIDTHS]
+    symbols = known.number_symbols["latn"]
+    mark: Literal[".", ","] = "," if symbols["decimal"] == "," else "."
     return Locale(
-        decimal_mark="," if known.number_symbols["latn"]["decimal"] == "," else ".",
+        decimal_mark=mark if symbols.get("currencyDecimal", mark) == mark else None,
         order=order,
         months=months,
         fillers=frozenset(fillers),
