@@ -185,6 +185,9 @@ class _Loader:
                 hint = f'Nor is there "{stem}". {suggest(stem, self.declared)}'
                 if stem in self.declared:
                     hint = f"{stem} needs history: true for that."
+            contracts = (each for _, each in self.declared.values() if isinstance(each, Contract))
+            if heir := next((each.dataset for each in contracts if each.renamed_from == stem), None):
+                hint = f'It was renamed: write "{heir}{table.removeprefix(stem)}".'
             _report(file, location, f'there is no table "{table}". {hint}')
         return table in self.declared
 

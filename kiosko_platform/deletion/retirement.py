@@ -90,6 +90,7 @@ def purge_retired(workspace: Workspace, dataset: str) -> None:
         workspace.target("records", "corrections", log.id),
         workspace.target("records", "sources", log.id),
         workspace.target("records", "datasets", log.id, "verdicts"),
+        workspace.disk.work / "site",  # The catalog page's cache of verdicts.
     ):
         if folder.exists():
             shutil.rmtree(folder)

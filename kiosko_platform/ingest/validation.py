@@ -31,6 +31,7 @@ from kiosko_platform.record.days import DayRecord, PartitionVersion, ValidatedFi
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.source import Files
 from kiosko_platform.storage.parquet import parquet_writer, scan
+from kiosko_platform.wording import listed
 
 
 def ingest(
@@ -155,9 +156,11 @@ def _run_gate(
     if not chosen.deliveries and not notes:
         source = selector.partition.contract.source
         absent = f"no rows in {source.database}" if source.database else f"no file at {source.place(context.day)}"
-        if selector.state.withdrawn:
-            absent += ", besides what was withdrawn"
-        notes = [CheckNote("volume", absent, True, absent), CheckNote("freshness", absent, True, absent)]
+        text, state = absent, selector.state
+        if withdrawn := [state.names[file] for file, last in state.latest.items() if last.sha256 in state.withdrawn]:
+            text = f"no delivery but {listed(withdrawn)}, whose content was withdrawn and is never read again"
+        cause = f"{absent}, besides what was withdrawn" if state.withdrawn else absent
+        notes = [CheckNote(check, text, True, cause) for check in ("volume", "freshness")]
     # A file with no header may be read with its own order of columns, which the stored rows don't have.
     schemas = schema_of(selector.partition.contract), quarantine_schema(selector.partition.contract)
     with parquet_writer(output[0], schemas[0]) as accept, parquet_writer(output[1], schemas[1]) as hold:

@@ -145,7 +145,12 @@ def project_status(workspace: Workspace) -> ProjectStatus:
     for kind, remedy in _REMEDIES.items():
         if names := dict.fromkeys(each.dataset for each in now.open.values() if each.kind == kind):
             steps.append(f"A {kind} is open on {', '.join(names)}. {remedy}")
-    standing = ("unfit contract", "removed dataset", "lost references", "failed source", "undated rows")
+    removed = (each.dataset for each in now.open.values() if each.kind == "removed dataset")
+    steps += [
+        f"Put back the contract of {name}, or delete its data: kiosko source retire {name} --reason TEXT"
+        for name in removed
+    ]
+    standing = ("unfit contract", "lost references", "failed source", "undated rows")
     steps += [f"{each.dataset}: {each.summary}" for each in now.open.values() if each.kind in standing]
     steps += [
         f"{each.dataset}: {listed(each.files)} not read. Rename or remove, or correct source in its contract."

@@ -418,3 +418,9 @@ def test_a_role_that_has_lost_its_last_table_is_told_how_to_say_so(books):
     books.dataset(ID)
     books.declare("policy", roles={"analyst": {"tables": None}})
     assert "write tables: {} for none" in books.kiosko("run", status=2).output
+
+
+def test_a_grant_that_was_missed_in_a_rename_is_told_the_new_name(books):
+    books.dataset(ID, name="riders", renamed_from="members", primary_key=["id"], write_mode="merge", history=True)
+    books.grant("members_history")
+    assert 'write "riders_history"' in books.kiosko("contract", "lint", status=2).output

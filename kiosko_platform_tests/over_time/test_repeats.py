@@ -95,6 +95,14 @@ def test_a_withdrawal_counts_the_files_held_rows_too(books):
     assert "its 1 row in quarantine" in books.kiosko("withdraw", "s", f"s/{D1}.csv", "--reason", "a test").stdout
 
 
+def test_a_day_whose_only_file_was_withdrawn_names_that_file(books):
+    books.dataset(ID)
+    books.send(f"s/{D1}_north.csv", "id", "1")
+    books.settle()
+    books.apply("withdraw", "s", f"s/{D1}_north.csv")
+    assert f"no delivery but s/{D1}_north.csv" in books.settle(D1).verdict["volume"].detail
+
+
 def test_withdrawing_a_rejected_file_leaves_its_last_good_version_and_clears_the_incident(books):
     books.dataset(ID, files="s.csv", on_violation="reject")
     for lines in (["1"], ["2", "x"]):
