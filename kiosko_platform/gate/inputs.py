@@ -84,8 +84,8 @@ class ValidationContext:
     references: Mapping[str, pl.LazyFrame] = field(default_factory=dict)
     published: Mapping[str, date] = field(default_factory=dict)
     """Each Parquet file of accepted rows that another day has, and that day."""
-    layouts: Mapping[frozenset[str], set[date]] = field(default_factory=dict)
-    """Where records are compared whole: each set of columns that a published file had, and the days of such files."""
+    days_lacking: Mapping[str, set[date]] = field(default_factory=dict)
+    """Where records are compared whole: for each column, the other days that have a file without it."""
     observed: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     """For each column with a learned baseline, the files of what each earlier day in its window showed."""
     usual_rows: Sequence[int] = ()

@@ -12,7 +12,7 @@ from kiosko_platform.contracts.tables import Table
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.inputs import ParquetTable, ValidationContext
 from kiosko_platform.gate.rules.baselines import learned
-from kiosko_platform.gate.rules.repeated_records import columns_had
+from kiosko_platform.gate.rules.record_hashes import lacking_columns
 from kiosko_platform.ingest.replay import accepted_rows
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.record.days import PartitionVersion, records
@@ -61,10 +61,10 @@ def context_of(partition: Partition, others: OtherDays) -> ValidationContext:
     observed = _observed(partition, day, others)
     weeks = [day - timedelta(weeks=n + 1) for n in range(contract.sla.row_count.learn_weeks or 0)]
     usual_rows = [others[other].rows for other in weeks if other in others and others[other].rows]
-    layouts = _layouts(partition, others) if published and not contract.keys else {}
+    lacking = _days_lacking(partition, others) if published and not contract.keys else {}
     profiles = _profiles(partition, day)
     return ValidationContext(
-        day, references, published, layouts, observed, usual_rows, check_tables=check_tables, profiles=profiles
+        day, references, published, lacking, observed, usual_rows, check_tables=check_tables, profiles=profiles
     )
 
 
@@ -135,18 +135,19 @@ def _published_rows(partition: Partition, others: OtherDays) -> Iterator[tuple[P
             yield partition_path(workspace, dataset, known), known
 
 
-def _layouts(partition: Partition, others: OtherDays) -> dict[frozenset[str], set[date]]:
-    """The days by the columns that their files had, under today's names."""
-    known: dict[tuple[str, ...], frozenset[str]] = {}
-    found: dict[frozenset[str], set[date]] = {}
-    names = partition.contract_with_ids.names
+def _days_lacking(partition: Partition, others: OtherDays) -> dict[str, set[date]]:
+    """For each column, the days that have published a file without it, or from before the contract had it."""
+    known: dict[tuple[str, ...], list[str]] = {}
+    found: dict[str, set[date]] = {}
+    ids = partition.contract_with_ids.column_ids
     for day, version in others.items():
         for file in (file for file in version.files if file.accepted and file.header):
             if (key := (file.contract, *file.header)) not in known:
                 then = partition.contract_of(file)
-                ids = (then.column_ids[name] for name in columns_had(file.header, then.contract))
-                known[key] = frozenset(names[each] for each in ids if each in names)
-            found.setdefault(known[key], set()).add(day)
+                absent = {None, *lacking_columns(file.header, then.contract)}
+                known[key] = [name for name, each in ids.items() if then.names.get(each) in absent]
+            for name in known[key]:
+                found.setdefault(name, set()).add(day)
     return found
 
 

@@ -373,3 +373,14 @@ def test_a_withdrawn_file_teaches_nothing_though_its_day_stays_rejected(books):
     books.settle()
     books.apply("withdraw", "s", f"s/{D1}_x.csv")
     assert books.rows("id") == ["20", "50"]
+
+
+@pytest.mark.parametrize("tills", [("a", "a"), ("a", "b")])
+def test_a_later_export_without_a_column_adds_just_the_records_that_it_has_more_often(books, tills):
+    books.dataset(TIME, AMOUNT, EMAIL | {"optional": True}, event_time="at")
+    lines = [f"{row},{till}@example.org" for row, till in zip(sales(10, 10)[1:], tills, strict=True)]
+    for name, count in (("a", 1), ("b", 2)):
+        books.send(f"s/{D1}_{name}.csv", "at,amount,email", f"{D1} 09:00:00,1.00,a@example.org", *lines[:count])
+    books.send(f"s/{D1}_c.csv", *sales(9, 10, 10, 10, 11))
+    books.settle()
+    assert books.total() == (5, 5)

@@ -5,9 +5,8 @@ published it, or if its file repeats another file of the day, as a cumulative ex
 Records are compared on the columns that both files have, as an export may gain or lose one.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import combinations_with_replacement
 
 import polars as pl
 
@@ -15,105 +14,75 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.batches import Piece, corrected
 from kiosko_platform.gate.inputs import Delivery, ValidationContext
 from kiosko_platform.gate.prescan import Prescan
+from kiosko_platform.gate.rules.record_hashes import RecordHasher, lacking_columns
 from kiosko_platform.gate.rules.rule_set import REPEAT
 from kiosko_platform.gate.rules.uniqueness import DAY, HASHES, hashed, published_matches, published_near
 from kiosko_platform.parallel import in_parallel
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import FAULT, LINE, Cells
-from kiosko_platform.readers.header import match_header
 
-Layout = frozenset[str]
-"""The columns that a file has."""
 _PLACE = ["chunk", LINE]
-
-
-def columns_had(header: Sequence[str], contract: Contract) -> Layout:
-    """Only an optional column can be lacking. A JSON file also leaves out one that is missing in every record."""
-    found = set(match_header(header, contract).names)
-    return frozenset(column.name for column in contract.columns if column.name in found or not column.optional)
 
 
 def repeated_records(contract: Contract, scanned: Prescan, context: ValidationContext) -> Iterator[pl.DataFrame]:
     """The `chunk` and `_line` of each such record, and why."""
-    if contract.daily and contract.event_column and scanned.pieces:
-        day = _Day(contract, scanned)
-        if published := list(day.published_before(context)):
-            yield pl.concat(published).sort(DAY).unique(_PLACE, keep="first")
-        if len(day.files) > 1:
-            yield pl.concat(day.repeated_among_files()).unique(_PLACE, keep="first")
+    if not contract.daily or not (event := contract.event_column) or not scanned.pieces:
+        return
+    columns = [event, *(name for name in contract.by_name if name != event)]
+    earlier = published_near([keys[0] for _, keys in scanned.keys if keys], columns, contract, context.published)
+    if earlier is not None and earlier.select(event).head(1).collect().is_empty():
+        earlier = None
+    if earlier is None and len(scanned.headers) < 2:
+        return
+    files = sorted(scanned.headers, key=lambda delivery: (delivery.unpublished_lines is None, delivery.arrival))
+    lacks = cache(partial(lacking_columns, contract=contract))
+    lacking = {delivery: lacks(tuple(scanned.headers[delivery])) for delivery in files}
+    hasher = RecordHasher(columns, set(context.days_lacking).union(*lacking.values()))
+    ranks = {delivery: rank for rank, delivery in enumerate(files)}
+
+    def hashed_records(read: Callable[[Piece], Cells]) -> pl.DataFrame:
+        def of_piece(numbered: tuple[int, Piece]) -> pl.DataFrame:
+            number, piece = numbered
+            hashes = hasher.hashes(lambda name: pl.lit(name in lacking[piece.delivery]))
+            own = _hashed_records(contract, read(piece), hashes, piece.delivery)
+            return own.with_columns(chunk=pl.lit(number, pl.UInt32), file=pl.lit(ranks[piece.delivery], pl.UInt32))
+
+        return pl.concat(in_parallel(of_piece, enumerate(scanned.pieces)))
+
+    records = hashed_records(lambda piece: corrected(piece.chunk, piece.delivery, list(contract.by_name))[0])
+    if earlier is not None:
+        yield _published_before(records, earlier, hasher, context)
+    if len(files) > 1:
+        records = hasher.completed(records)
+        repeats = _repeated_from_other_files(records, files)
+        if any(delivery.corrections is not None for delivery in files):  # Another file repeats what was delivered.
+            delivered = hasher.completed(hashed_records(lambda piece: piece.chunk(list(contract.by_name))))
+            repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records, files)])
+        yield repeats.unique(_PLACE, keep="first")
 
 
-class _Day:
-    def __init__(self, contract: Contract, scanned: Prescan) -> None:
-        self.contract, self.scanned, self.event = contract, scanned, str(contract.event_column)
-        self.files = sorted(scanned.headers, key=lambda each: (each.unpublished_lines is None, each.arrival))
-        layout_of = cache(partial(columns_had, contract=contract))
-        self.layouts = [layout_of(tuple(scanned.headers[delivery])) for delivery in self.files]
-        self._records: dict[Layout, pl.DataFrame] = {}
-
-    def published_before(self, context: ValidationContext) -> Iterator[pl.DataFrame]:
-        """Only the other days' rows from today's span of time are read."""
-        every = frozenset(self.contract.by_name)
-        times = [keys[0] for _, keys in self.scanned.keys if keys]
-        for theirs, days in {**context.layouts, every: set(context.published.values())}.items():
-            files = {file: day for file, day in context.published.items() if day in days}
-            if (earlier := published_near(times, self._in_order(every), self.contract, files)) is None:
-                continue
-            earlier = earlier.filter(True, *(pl.col(name).is_null() for name in every - theirs))
-            if earlier.select(self.event).head(1).collect().is_empty():
-                continue
-            for own in dict.fromkeys(self.layouts):
-                ranks = [rank for rank, layout in enumerate(self.layouts) if layout == own]
-                records = self.records(own & theirs).lazy().filter(pl.col("file").is_in(ranks))
-                yield published_matches(records, earlier, self._in_order(own & theirs), files, "the same record")
-
-    def repeated_among_files(self) -> Iterator[pl.DataFrame]:
-        pairs = combinations_with_replacement(dict.fromkeys(self.layouts), 2)
-        for shared in dict.fromkeys(one & other for one, other in pairs):
-            repeats = _repeated_from_other_files(records := self.records(shared), self.files)
-            if any(each.corrections is not None for each in self.files):  # Another file repeats what was delivered.
-                delivered = self._hashed(shared, lambda piece: piece.chunk(list(self.contract.by_name)))
-                repeats = pl.concat([repeats, _repeated_as_delivered(delivered, records, self.files)])
-            found = repeats.select("file", "first").unique()
-            counts = [self.layouts[file] & self.layouts[first] == shared for file, first in found.rows()]
-            repeats = repeats.join(found.filter(counts), on=found.columns, how="semi", maintain_order="left")
-            yield repeats.select(*_PLACE, REPEAT)
-
-    def records(self, layout: Layout) -> pl.DataFrame:
-        """As they were corrected, with hashes of these columns."""
-        if layout not in self._records:
-            names = list(self.contract.by_name)
-            self._records[layout] = self._hashed(layout, lambda each: corrected(each.chunk, each.delivery, names)[0])
-        return self._records[layout]
-
-    def _hashed(self, layout: Layout, read: Callable[[Piece], Cells]) -> pl.DataFrame:
-        ranks = {delivery: rank for rank, delivery in enumerate(self.files)}
-        hashing = partial(_hashed_records, self.contract, self._in_order(layout), ranks, read)
-        return pl.concat(in_parallel(hashing, enumerate(self.scanned.pieces)))
-
-    def _in_order(self, layout: Layout) -> list[str]:
-        return [self.event, *(name for name in self.contract.by_name if name in layout and name != self.event)]
-
-
-def _hashed_records(
-    contract: Contract,
-    columns: Sequence[str],
-    ranks: Mapping[Delivery, int],
-    read: Callable[[Piece], Cells],
-    numbered: tuple[int, Piece],
-) -> pl.DataFrame:
-    number, piece = numbered
-    cells = read(piece)
+def _hashed_records(contract: Contract, cells: Cells, hashes: Sequence[pl.Expr], delivery: Delivery) -> pl.DataFrame:
     rows = typed(cells, contract.columns, contract.source).hstack([cells.text[LINE]])
-    settled = piece.delivery.settled
     return rows.filter(cells.text[FAULT].is_null()).select(
         LINE,
-        *hashed(columns),
-        pl.col(columns[0]).to_physical().alias("time"),
-        chunk=pl.lit(number, pl.UInt32),
-        file=pl.lit(ranks[piece.delivery], pl.UInt32),
-        settled=pl.lit(False) if settled is None else settled,
+        *hashes,
+        time=pl.col(str(contract.event_column)).to_physical(),
+        settled=pl.lit(False) if delivery.settled is None else delivery.settled,
     )
+
+
+def _published_before(
+    records: pl.DataFrame, earlier: pl.LazyFrame, hasher: RecordHasher, context: ValidationContext
+) -> pl.DataFrame:
+    def is_lacking(name: str) -> pl.Expr:
+        days = context.days_lacking.get(name, ())
+        return pl.col(DAY).is_in([file for file, day in context.published.items() if day in days])
+
+    theirs = earlier.select(*hasher.hashes(is_lacking), DAY).filter(pl.col("high").is_in(records["high"].implode()))
+    theirs = theirs.with_columns(file=pl.col(DAY).rank("dense") + records["file"].max())
+    both = hasher.completed(pl.concat([records, theirs.collect()], how="diagonal_relaxed")).lazy()
+    today = both.filter(pl.col(DAY).is_null()).select(*_PLACE, *hashed(HASHES))
+    return published_matches(today, both.drop_nulls(DAY), HASHES, context.published, "the same record")
 
 
 def _repeated_as_delivered(delivered: pl.DataFrame, records: pl.DataFrame, files: Sequence[Delivery]) -> pl.DataFrame:
@@ -133,7 +102,7 @@ def _repeated_from_other_files(records: pl.DataFrame, files: Sequence[Delivery])
     rows = rows.sort(~pl.col("settled"), "file", LINE).with_columns(first=pl.col("file").first().over(same))
     surplus = rows.filter(pl.int_range(pl.len()).over(same) >= pl.col("times").max().over(same))
     reasons = pl.Series([f"the same record is in {delivery.name}" for delivery in files])
-    return surplus.select(*_PLACE, "file", "first", pl.lit(reasons).gather("first").alias(REPEAT))
+    return surplus.select(*_PLACE, pl.lit(reasons).gather("first").alias(REPEAT))
 
 
 def _series_of_files(records: pl.DataFrame, suspects: pl.DataFrame, files: Sequence[Delivery]) -> list[int]:
