@@ -263,10 +263,10 @@ def test_an_xls_whose_emoji_xlrd_cannot_join_says_so(tmp_path):
         run_full_gate(tmp_path / "notes.xls", contract({"name": "note", "type": "string"}))
 
 
-@pytest.mark.parametrize(("result", "flags", "is_read"), [(0, 3, False), (0, 0, True), (20, 3, True)])
+@pytest.mark.parametrize(("result", "flags", "is_read"), [(0, 3, False), (0, 2, False), (0, 0, True), (20, 3, True)])
 def test_an_xls_with_only_zeros_that_asks_to_be_recalculated_is_refused(tmp_path, result, flags, is_read):
     write_xls(path := tmp_path / "sums.xls", [["n", "total"], [2, xlwt.Formula("A2*10")]])
-    saved = path.read_bytes().replace(b"None ", b"\x01\0\0A ")  # The author, as other writers save one.
+    saved = path.read_bytes().replace(b"None   ", b"\x04\0\0Anna")  # The author, as other writers save one.
     path.write_bytes(saved.replace(b"\x03\0\0\0\0\0\xff\xff\0\0", struct.pack("<dH", result, flags)))
     terms = contract(*({"name": name, "type": "integer"} for name in ("n", "total")))
     if is_read:

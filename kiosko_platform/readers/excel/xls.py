@@ -19,6 +19,7 @@ MAX_XLS_BYTES = 64 << 20
 """xlrd holds a whole sheet in memory, at several times its size."""
 _BY_XLWT = re.compile(rb"\x5c\x00\x70\x00[ -~]{112}")
 """The author's record as only xlwt writes it, with no length before the name. xlwt computes no formula."""
+_EMPTY_TEXT = 0xFFFF_0000_0000_0003
 _FORMULA, _BEGIN, _END, _RECALCULATE = 0x0006, 0x0809, 0x000A, 0b11
 _EMOJI = "is damaged, or has text such as an emoji. Save it again as .xlsx."
 
@@ -84,16 +85,17 @@ class XlsBook(Book):
     def _uncomputed(self, sheet: xlrd.sheet.Sheet) -> set[tuple[int, int]]:
         """The row and column of each formula that has no result. Some writers save 0, and ask to be recalculated."""
         formulas = list(self._formulas(sheet))
-        has_only_zeros = all(result == 0 and flags & _RECALCULATE for _, _, result, flags in formulas)
-        return {(row, place) for row, place, _, _ in formulas} if self.is_by_xlwt or has_only_zeros else set()
+        if all(result == 0 and flags & _RECALCULATE for _, _, result, flags in formulas):
+            return {(row, place) for row, place, _, _ in formulas}
+        return {(row, place) for row, place, result, _ in formulas if self.is_by_xlwt and result == _EMPTY_TEXT}
 
-    def _formulas(self, sheet: xlrd.sheet.Sheet) -> Iterator[tuple[int, int, float, int]]:
-        """Each one's row, column, result and flags, from the sheet's records. xlrd gives only the result."""
+    def _formulas(self, sheet: xlrd.sheet.Sheet) -> Iterator[tuple[int, int, int, int]]:
+        """Each one's row, column, result's bits and flags, from the sheet's records. xlrd gives only the result."""
         stream, at = self.book.mem, sheet._position
         depth = 1 if stream else 0  # xlrd has closed the stream of a file from before Excel 97.
         while depth:
             code, size = unpack_from("<HH", stream, at)
             if code == _FORMULA:
-                yield unpack_from("<HH2xdH", stream, at + 4)
+                yield unpack_from("<HH2xQH", stream, at + 4)
             depth += (code == _BEGIN) - (code == _END)  # A chart is a part within the sheet.
             at += 4 + size
