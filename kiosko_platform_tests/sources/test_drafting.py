@@ -92,6 +92,14 @@ def test_a_versioned_tables_own_period_is_no_part_of_its_key(shop, database, sho
     assert shop.workspace.project.contract("versioned").keys == [("id",)]
 
 
+@only("postgres")
+def test_a_key_that_inheriting_tables_repeat_is_not_drafted(shop, database):
+    database("create table sales (id int primary key, amount int); create table old_sales () inherits (sales)")
+    database("insert into sales values (1, 5), (2, 5); insert into old_sales values (1, 5)")
+    draft(shop, "sales")
+    assert shop.settle().verdict.accepted == 3
+
+
 def test_a_table_that_is_divided_by_the_time_of_its_updates_is_drafted_as_a_merge(shop, database):
     database("create table sales (id int primary key, amount int, updated_at date)")
     database(f"insert into sales values (1, 1, '{ago(2)}'), (2, 2, '{ago(1)}')")

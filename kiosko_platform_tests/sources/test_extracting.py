@@ -393,7 +393,7 @@ def test_a_day_that_its_month_lacks_is_in_no_days_extract(database, tmp_path):
     ("query", "setting"),
     [
         (
-            "with recursive r as (select 1 as n union all select n + 1 from r where n < 2000) select n from r",
+            "with recursive r as (select 1 n union select n + 1 from r where concat(n, 'x') < 2000) select n from r",
             "iterations",
         ),
         ("select group_concat(repeat(a, 600000)) as n from t", "group_concat_max_len"),

@@ -36,7 +36,7 @@ _OPTIONS = (*_TLS_FILES, "ssl_disabled", "unix_socket", "charset")
 _TIMES = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP)
 _FRACTIONS = (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL, FIELD_TYPE.DOUBLE)
 _LONG = (FIELD_TYPE.BLOB, FIELD_TYPE.MEDIUM_BLOB, FIELD_TYPE.LONG_BLOB, FIELD_TYPE.JSON, FIELD_TYPE.GEOMETRY)
-_CUT_BY = {1260: "group_concat_max_len", 1931: "max_recursive_iterations"}
+_CUT_BY = {1260: "group_concat_max_len", 1301: "max_allowed_packet", 1931: "max_recursive_iterations"}
 _NO_LIMIT = 2**64 - 1
 _NO_SCALE = 31  # What the server gives as the scale of a FLOAT that declares none.
 _CLOCK_CHANGE_SECONDS = 3 * 3600
@@ -88,6 +88,8 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
             reader = MySqlReader(connection, config, timezone)
             # The time zone stays the server's, as it decides what a view or a query makes of `date(sold_at)`.
             reader.rows(f"set sql_select_limit = {_NO_LIMIT}")  # The server's own would cut an extract in silence.
+            with suppress(pymysql.OperationalError):  # It may take a privilege.
+                reader.rows("set max_error_count = 65535")  # Or other warnings crowd out that of a cut result.
             reader.rows("set session transaction isolation level repeatable read, read only")
             reader.rows("start transaction with consistent snapshot")
             yield reader

@@ -60,7 +60,7 @@ class _Column(NamedTuple):
 
 @contextmanager
 def open_postgres(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Iterator["PostgresReader"]:
-    with connect(url, config.timeout_seconds) as connection:
+    with connect(url, config.timeout_seconds, is_source=True) as connection:
         connection.set_session(isolation_level="REPEATABLE READ", readonly=True)
         reader = PostgresReader(connection, config, timezone)
         reader.rows("; ".join(f"set local {name} = '{value}'" for name, value in _SETTINGS.items()))
@@ -175,6 +175,10 @@ class PostgresReader(DatabaseReader):
             left join pg_attribute other on other.attrelid = confrelid and other.attnum = confkey[position]
             where conrelid = %s::regclass and (conparentid = 0 or not coalesce(relispartition, false))
             order by conname, position"""
+        # A table's keys don't cover the tables that inherit from it, whose rows it has too. Partitions are covered.
+        heirs = "select 1 from pg_inherits, pg_class where oid = inhparent and oid = %s::regclass and relkind = 'r'"
+        if self.rows(heirs, self.relation):
+            return table
         for constraint, role, name, other_table, other in self.rows(constraints, self.relation):
             if role == "p":
                 table.primary_key.append(name)

@@ -17,11 +17,13 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 
 # The errors of these classes name objects and settings. Any other may quote a value.
 _SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "54", "55", "57")
-_ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42703", "42704", "42883", "42P01", "3F000", "0A000")
+_ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42704", "42883", "42P01", "3F000")
+_OF_NAMES_IN_VALUES = ("42703", "0A000")
+"""Users' SQL may raise these too for a value. Kiosko's own raises them only for a table's columns."""
 
 
 @contextmanager
-def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS) -> Iterator[Any]:
+def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS, is_source: bool = False) -> Iterator[Any]:
     """Yield a psycopg2 connection, and close it. Its errors are raised as SourceError."""
     login = {"host": url.host, "port": url.port, "user": url.user, "password": url.password, "dbname": url.database}
     options: dict[str, Any] = {"connect_timeout": min(CONNECT_SECONDS, timeout_seconds), "application_name": "kiosko"}
@@ -31,7 +33,7 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS) -> Iterato
         with closing(_log_in(options)) as connection:
             yield connection
     except psycopg2.Error as error:
-        if _may_quote_a_value(error):
+        if _may_quote_a_value(error, is_source):
             cause = f"error {error.pgcode}, {_error_name(str(error.pgcode))}"
         else:
             # libpq gives a line for each of the host's addresses. The one that answered says most.
@@ -40,9 +42,9 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS) -> Iterato
         raise SourceError(f"PostgreSQL says: {cause}.") from None
 
 
-def _may_quote_a_value(error: psycopg2.Error) -> bool:
+def _may_quote_a_value(error: psycopg2.Error, is_source: bool) -> bool:
     """An error about syntax or a name that points at no place in the SQL is about a value, as in `to_tsquery(note)`."""
-    if error.pgcode in _ABOUT_SYNTAX_OR_A_NAME:
+    if error.pgcode in _ABOUT_SYNTAX_OR_A_NAME or (is_source and error.pgcode in _OF_NAMES_IN_VALUES):
         return not (error.diag.statement_position or error.diag.internal_position)
     return bool(error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES))
 
