@@ -78,7 +78,7 @@ def withdraw(dataset: str, file: str, reason: str, apply: bool, as_json: bool, r
     else:
         say(f"This would take {rows} out of {tables}. To do that, add --apply. It can't be undone.")
         if found.published_rows and (repeats := held_as_repeats(workspace, found)):
-            say(f"It would publish up to {plural(repeats, 'held row')} of other days, which repeat its rows or keys.")
+            say(f"It would publish up to {plural(repeats, 'held row')} of other days, now held for repeating it.")
     if found.checksums and found.held_rows and not as_json:
         say(f"The same goes for its {plural(found.held_rows, 'row')} in quarantine.")
     if found.staying_rows and not as_json:
@@ -191,7 +191,8 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         if searched := [(place.place, place.rows) for place in done.found if place.rows is not None]:
             print_table(["place", "rows"], searched, f"Found in {dataset}")
             if done.derived:
-                say(f"Not searched, as they are made again from {dataset}: {', '.join(done.derived)}")
+                made = "Have been made again without them" if apply else "Not searched, as --apply makes them again"
+                say(f"{made}: {', '.join(done.derived)}")
         elif done.was_erased:
             say(f"That {column} was erased before, and no row of {dataset} has it now.")
         else:
