@@ -24,6 +24,8 @@ from kiosko_platform.readers.small_files import plain_files
 _GROUP_BYTES = 4 << 20
 KEPT_CELLS = 6_000_000
 """The first chunks are read whole and kept, up to about this size. So most days are parsed only once."""
+_NEVER_KEPT_BYTES = 256 << 20
+"""Keeping the start of a larger file saves no time that shows, and adds a seventh to the peak of memory."""
 _Key = tuple[str, ...]
 _Found = list[tuple[Chunk, list[Keys]]]
 
@@ -80,14 +82,19 @@ def _groups(deliveries: Sequence[Delivery]) -> Iterator[list[Delivery]]:
     group: list[Delivery] = []
     total = 0
     for delivery in deliveries:
-        path = delivery.content
-        size = path.stat().st_size if isinstance(path, Path) and path.is_file() else _GROUP_BYTES
+        size = _size(delivery)
         if group and total + size > _GROUP_BYTES:
             yield group
             group, total = [], 0
         group.append(delivery)
         total += size
     yield group
+
+
+def _size(delivery: Delivery) -> int:
+    """A frame counts as a file that is large enough to be read alone."""
+    path = delivery.content
+    return path.stat().st_size if isinstance(path, Path) and path.is_file() else _GROUP_BYTES
 
 
 def _keys_to_read(contract: Contract, ranged: bool) -> Sequence[_Key]:
@@ -120,7 +127,7 @@ def _keys_of(
     if not (names := _names_in(keys)):
         return chunk, []
     read = names if delivery.corrections is None else list(contract.by_name)  # One may fill an empty key.
-    if scanned.kept_cells < KEPT_CELLS:
+    if scanned.kept_cells < KEPT_CELLS and _size(delivery) < _NEVER_KEPT_BYTES:
         chunk, size = in_memory(chunk, read := list(contract.by_name))
         scanned.kept_cells += size
     values = _typed_keys(corrected(chunk, delivery, read)[0], contract, keys)
