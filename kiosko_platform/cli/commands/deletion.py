@@ -191,8 +191,8 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         if searched := [(place.place, place.rows) for place in done.found if place.rows is not None]:
             print_table(["place", "rows"], searched, f"Found in {dataset}")
             if done.derived:
-                made = "Have been made again without them" if apply else "Not searched, as --apply makes them again"
-                say(f"{made}: {', '.join(done.derived)}")
+                made = f"Made again without them{', unless named below' if done.left else ''}"
+                say(f"{made if apply else 'Not searched, as --apply makes them again'}: {', '.join(done.derived)}")
         elif done.was_erased:
             say(f"That {column} was erased before, and no row of {dataset} has it now.")
         else:

@@ -16,7 +16,7 @@ _CONTEXTS, _WIDTHS = ("format", "stand-alone"), ("abbreviated", "wide")
 @dataclass(frozen=True)
 class Locale:
     decimal_mark: Literal[".", ","] | None
-    """None if it writes money with another than other numbers, as `fr_CH` does."""
+    """None if it has one for money and another for other numbers, as `fr_CH` does."""
     order: str
     """Of day, month and year in a date of digits, such as `dmy`."""
     months: Mapping[str, int]
