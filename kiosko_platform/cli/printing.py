@@ -16,7 +16,8 @@ _COLOURS = {"PASS": "green", "FAIL": "bold red", "SKIP": "dim", "WARN": "yellow"
 
 
 def plain(value: object) -> str:
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", "" if value is None else str(value))
+    text = "" if value is None else re.sub(r"\r\n?", "\n", str(value))
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def say(text: str, *, err: bool = False) -> None:

@@ -24,6 +24,7 @@ class Retirement:
     dataset: str
     partitions: int
     deliveries: int
+    """How many files it has rows of. Those that were withdrawn are gone already."""
     landed: list[str]
     """Its files in the landing folder, which are deleted too."""
 
@@ -56,7 +57,8 @@ def retirement_of(workspace: Workspace, dataset: str) -> Retirement:
     refuse_under_hold(workspace, last_contract(workspace, dataset), "retire")
     partitions = [each for each in state_of(workspace, dataset).partitions.values() if each.deliveries]
     landed = [item.name for item in _landed(workspace, dataset)]
-    return Retirement(dataset, len(partitions), sum(len(each.latest) for each in partitions), landed)
+    files = {(n, file) for n, each in enumerate(partitions) for file, sha in each.deliveries if each.is_live(file, sha)}
+    return Retirement(dataset, len(partitions), len(files), landed)
 
 
 def _landed(workspace: Workspace, dataset: str) -> list[SourceItem]:

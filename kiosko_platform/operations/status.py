@@ -9,7 +9,8 @@ from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.governance.approval_state import TableState, read_approvals
 from kiosko_platform.governance.table_access import Stage, project_access
 from kiosko_platform.operations.inheritance import inheritance_notes
-from kiosko_platform.personal_text import by_shown_name, shown_file_name
+from kiosko_platform.personal_text import shown_file_name
+from kiosko_platform.pipeline.ignored_files import unread_files
 from kiosko_platform.pipeline.planner import plan
 from kiosko_platform.pipeline.tasks import RunRequest
 from kiosko_platform.record.calendar import missing_days
@@ -167,7 +168,7 @@ def project_status(workspace: Workspace) -> ProjectStatus:
         tables=[table_currency(workspace, table) for table in workspace.project.tables.values()],
         incidents=list(now.open.values()),
         resolved=[each for each in now.resolutions if each.stands],
-        ignored_files=by_shown_name(landing.strays),
+        ignored_files=unread_files(workspace, landing),
         next=steps + governance_notes(workspace),
     )
 

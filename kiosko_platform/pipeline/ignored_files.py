@@ -7,13 +7,27 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from kiosko_platform.contracts.sources.file_pattern import matches
+from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.record.first_runs import first_run_of
 from kiosko_platform.record.log import state_of
-from kiosko_platform.sources.discovery import scan_landing
+from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.discovery import Landing, scan_landing
 from kiosko_platform.storage.incidents import Incident, about
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.wording import plural
+
+
+def unread_files(workspace: Workspace, landing: Landing) -> dict[str, str]:
+    """Each file that the sources offer and no run reads, with the reason."""
+    unread = dict(landing.strays)
+    for dataset, days in landing.deliveries.items():
+        for day, files in days.items():
+            partition = Partition(workspace, dataset, day)
+            if partition.state.withdrawn and day not in partition.log.state().expired:
+                withdrawn = sorted(files.keys() - versions_of(partition, files).keys())
+                unread |= dict.fromkeys(withdrawn, f"its content was withdrawn from {dataset}")
+    return by_shown_name(unread)
 
 
 def ignored_file_incidents(workspace: Workspace, quiet_seconds: float) -> Iterator[Incident]:

@@ -78,6 +78,8 @@ def query_as(workspace: Workspace, role: str, sql: str) -> Iterator[duckdb.DuckD
             if isinstance(error, duckdb.BinderException) and (withheld := _withheld(workspace, role, tables, columns)):
                 deny(DeniedError(f"Denied: {role} isn't served {withheld}"))
             workspace.audit("query", resource, f"role:{role}", "failure", tables=tables)
+            if unknown := re.match(r"Catalog Error: Table with name (.+) does not exist", str(error)):
+                raise KioskoError(f'{role} has no table "{unknown[1]}". {suggest(unknown[1], queries)}') from None
             hint = (
                 "\nA masked column is text, whatever its type." if isinstance(error, duckdb.ConversionException) else ""
             )

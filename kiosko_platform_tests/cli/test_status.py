@@ -27,3 +27,18 @@ def test_many_incidents_hide_none_and_each_has_a_next_step(shop):
     assert f"18 days from {DAYS[0]} to {DAYS[-1]}  failed checks" in rest
     assert "sales fails freshness with no row held" in rest
     assert "Nothing needs doing" not in rest
+
+
+def test_a_withdrawn_file_that_is_there_again_is_listed_as_not_read(shop):
+    till = Till(shop.root)
+    till.terms(source={"end": DAYS[0]})
+    till.sell(DAYS[0], "a")
+    wrong = till.sell(DAYS[0], "b", part="_test")
+    till.settle()
+    wrong.unlink()
+    till.kiosko("withdraw", "sales", wrong.name, "--reason", "A test", "--apply")
+    assert "Files that aren't read" not in till.kiosko("status").stdout
+    till.sell(DAYS[0], "b", part="_test")
+    till.settle()
+    unread = till.kiosko("status").stdout.partition("Files that aren't read: 1")[2]
+    assert f"{wrong.name}  its content was withdrawn from sales" in unread

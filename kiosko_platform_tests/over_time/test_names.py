@@ -76,6 +76,18 @@ def test_two_new_contracts_on_a_removed_one_s_source_must_say_which_it_is(books)
     assert books.rows("id", table="one") == books.rows("id", table="two") == ["2"]
 
 
+def test_a_retirement_names_the_files_that_go_and_counts_no_withdrawn_one(books):
+    books.dataset(ID, files="s_*.csv")
+    books.send("s_north.csv", "id", "1")
+    books.send("s_test.csv", "id", "2")
+    books.settle()
+    books.apply("withdraw", "s", "s_test.csv")
+    (books.data / "landing/s_test.csv").unlink()
+    (books.root / "contracts/s.yaml").unlink()
+    preview = books.kiosko("source", "retire", "s", "--reason", "unused").stdout
+    assert "of 1 delivered file of s, and 1 file in data/landing (s_north.csv)" in preview
+
+
 def test_a_removed_dataset_is_an_incident_until_it_is_retired_and_erased_people_stay_out(books):
     books.dataset(ID, EMAIL, files="s.csv")
     books.grant("s")

@@ -72,6 +72,17 @@ def test_a_mistake_is_status_2_and_its_text_is_not_logged(sample):
     assert sample.files_holding("MARKED") == []
 
 
+def test_an_unknown_table_gets_one_of_the_role_suggested(sample):
+    assert (
+        'analyst has no table "customer". Did you mean "customers"?' in query(sample, "from customer", status=2).stderr
+    )
+    assert "Choose from: " in query(sample, "from repairs", status=2).stderr
+
+
+def test_a_windows_line_break_prints_as_a_line_break(sample):
+    assert query(sample, "select 'a' || chr(13) || chr(10) || 'b' as note").stdout.split()[-2:] == ["a", "b"]
+
+
 def test_a_table_with_a_day_gone_gives_no_answer_rather_than_a_wrong_one(sample):
     (sample.data / "serving/analyst/fact_orders/2026-08-14.parquet").unlink()
     assert "2026-08-14.parquet is gone" in query(sample, "select count(*) from fact_orders", status=2).stderr

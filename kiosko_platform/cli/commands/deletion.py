@@ -13,7 +13,7 @@ from kiosko_platform.cli.options import json_option, project_option, reason_opti
 from kiosko_platform.cli.printing import print_json, print_table, say
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.personal_text import shown_file_name
-from kiosko_platform.wording import plural
+from kiosko_platform.wording import listed, plural
 
 if TYPE_CHECKING:
     from kiosko_platform.deletion.person import Found
@@ -115,12 +115,13 @@ def retire(name: str, reason: str, apply: bool, as_json: bool, root: Path) -> No
     if apply:
         log_retirement(workspace, name, reason)
         _finish(workspace)
+    landed = [shown_file_name(file) for file in found.landed]
     what = (
         f"the rows, quarantine and corrections of {plural(found.deliveries, 'delivered file')} of {name}, "
-        f"and {plural(len(found.landed), 'file')} in data/landing"
+        f"and {plural(len(landed), 'file')} in data/landing{f' ({listed(landed, 5)})' if landed else ''}"
     )
     if as_json:
-        print_json(asdict(found) | {"landed": [*map(shown_file_name, found.landed)], "applied": apply})
+        print_json(asdict(found) | {"landed": landed, "applied": apply})
     else:
         say(f"Deleted {what}." if apply else f"This would delete {what}. To do that, add --apply. It can't be undone.")
 

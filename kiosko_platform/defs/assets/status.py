@@ -11,7 +11,7 @@ from kiosko_platform.contracts.project import STATUS_TABLE
 from kiosko_platform.defs.assets import markdown
 from kiosko_platform.defs.assets.specs import owners
 from kiosko_platform.defs.assets.steps import Context, step_asset
-from kiosko_platform.personal_text import by_shown_name
+from kiosko_platform.pipeline.ignored_files import unread_files
 from kiosko_platform.reports.approvals import waiting_approvals
 from kiosko_platform.serving.table_status import table_currency
 from kiosko_platform.sources.discovery import scan_landing
@@ -57,7 +57,7 @@ def _metadata(workspace: Workspace) -> dict[str, Any]:
         "open incidents": _table(["incident", "what", "owner"], incidents),
         "tables not current": _table(["table", "why"], behind),
         "waiting approvals": _table(["what", "command"], approvals),
-        "ignored files": _table(["file", "why"], list(by_shown_name(scan_landing(workspace).strays).items())),
+        "ignored files": _table(["file", "why"], list(unread_files(workspace, scan_landing(workspace)).items())),
     }
     return lists | {"incident count": len(incidents), "version": digest([each.value for each in lists.values()])}
 
