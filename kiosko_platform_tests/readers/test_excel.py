@@ -307,3 +307,12 @@ def test_an_xls_formula_that_a_script_wrote_is_no_missing_value(tmp_path):
     write_xls(tmp_path / "sums.xls", [["n", "total"], [1, ""], [2, xlwt.Formula("A3*2")]])
     with pytest.raises(KioskoError, match="a formula with no saved result, in row 3"):
         run_full_gate(tmp_path / "sums.xls", contract(*({"name": name, "type": "integer"} for name in ("n", "total"))))
+
+
+def test_an_xls_whose_streams_share_sectors_as_phpexcel_writes_them_is_read(tmp_path):
+    write_xls(path := tmp_path / "f.xls", ROWS + [[f"K{n}", "x", n] for n in range(300)])
+    content = bytearray(path.read_bytes())
+    root_entry = 512 + 512 * struct.unpack_from("<i", content, 48)[0]
+    struct.pack_into("<ii", content, root_entry + 116, 0, 512)  # Its stream starts where the workbook's does.
+    path.write_bytes(content)
+    assert sum(text.height for text in read_text(path, NOTED)) == 301

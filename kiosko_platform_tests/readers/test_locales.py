@@ -141,3 +141,25 @@ def test_a_month_whose_name_also_means_something_else_is_never_misread(locale):
 def test_a_locale_that_writes_money_with_another_mark_takes_both(amount):
     terms = contract({"name": "x", "type": "decimal"}, source={"locale": "fr_CH"})
     assert str(run_full_gate(pl.DataFrame({"x": [amount]}), terms).clean.item()) == "1234.50"
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "expected"),
+    [
+        *(("en_CA", text, "2026-08-15") for text in ("15-Aug-26", "Aug 15, 26", "2026-08-15", "15/08/2026")),
+        *(("fr_CA", "15-août-26", "2026-08-15"), ("sv", "15-aug-26", "2026-08-15"), ("ja", "26/08/15", "2026-08-15")),
+        *(("en_CA", "15/08/26", None), ("sv", "26-08-15", None), ("hu", "15. márc. 26.", None)),
+    ],
+)
+def test_a_two_digit_year_is_never_taken_for_the_day(locale, text, expected):
+    (found,) = read("date", text, source={"locale": locale})
+    assert found == expected if expected else found.startswith("x ") and "format" in found
+
+
+def test_a_format_says_where_the_year_is_beside_a_local_month_name():
+    assert read("date", "26 août 15", format="%y %b %d", source={"locale": "fr"}) == ["2026-08-15"]
+    assert read("date", "26-08-15", format="%y-%m-%d", source={"locale": "sv"}) == ["2026-08-15"]
+
+
+def test_a_name_with_an_invisible_character_is_known():
+    assert read("date", format_date(date(2026, 10, 15), "long", "ml"), source={"locale": "ml"}) == ["2026-10-15"]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import babel
 
 WORD = r"\p{Han}|[\pL\pM&&[^\p{Han}]]+"
+INVISIBLE = r"\p{Cf}"
 _CONTEXTS, _WIDTHS = ("format", "stand-alone"), ("abbreviated", "wide")
 
 
@@ -19,6 +20,8 @@ class Locale:
     """None if it has one for money and another for other numbers, as `fr_CH` does."""
     order: str
     """Of day, month and year in a date of digits, such as `dmy`."""
+    named_order: str | None
+    """The same where the month has its name. None if the year is first, as spreadsheets still write `15-aug-26`."""
     months: Mapping[str, int]
     """Each word that names a month, in lower case."""
     fillers: frozenset[str]
@@ -62,6 +65,7 @@ def locale_named(name: str) -> Locale:
     return Locale(
         decimal_mark=mark if symbols.get("currencyDecimal", mark) == mark else None,
         order=order,
+        named_order=None if _order(known, "long")[0] == "y" else _order(known, "long"),
         months=months,
         fillers=frozenset(fillers),
         am=frozenset({"am", *(each["am"].lower() for each in periods if "am" in each)}),
@@ -84,4 +88,4 @@ def _names(table: "babel.localedata.LocaleDataDict") -> Iterator[tuple[int, str]
 def _words(text: str) -> set[str]:
     import polars as pl
 
-    return set(pl.Series([text]).str.to_lowercase().str.extract_all(WORD).item())
+    return set(pl.Series([text]).str.to_lowercase().str.replace_all(INVISIBLE, "").str.extract_all(WORD).item())

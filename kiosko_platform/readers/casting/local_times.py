@@ -6,15 +6,15 @@ from collections.abc import Iterable
 import polars as pl
 
 from kiosko_platform.contracts.contract import Column
-from kiosko_platform.contracts.sources.locales import WORD, Locale
+from kiosko_platform.contracts.sources.locales import INVISIBLE, WORD, Locale
 from kiosko_platform.readers.casting.centuries import in_century
 
 _ZONE = r"\s*(?:(?:utc|gmt)?[-+][0-9]{2}:?[0-9]{2}|[a-z]{1,5})$"
 
 
-def respelled(text: pl.Series, locale: Locale, order: str, column: Column, short_years: bool) -> pl.Series:
+def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool) -> pl.Series:
     """`sáb, 15 de agosto de 2026, 3:05 p. m.` as `2026-08-15 3:05 pm`. Null if a word is not the locale's."""
-    parts = _day_and_time(text, locale)
+    parts, order, named_order = _day_and_time(text, locale), locale.order, locale.named_order
     words, numbers = pl.col("day").str.extract_all(WORD), pl.col("day").str.extract_all("[0-9]+")
     month = words.list.eval(pl.element().replace_strict(locale.months, default=None, return_dtype=pl.String))
     known = words.list.eval(pl.element().is_in([*locale.months, *locale.fillers])).list.all()
@@ -22,7 +22,8 @@ def respelled(text: pl.Series, locale: Locale, order: str, column: Column, short
     parts = parts.with_columns(month=month.list.drop_nulls().list.last(), numbers=numbers, known=known)
     numbers, named = pl.col("numbers"), pl.col("numbers").list.len() == 2
     first, second, third = (numbers.list.get(n, null_on_oob=True) for n in range(3))
-    year_first = (first.str.len_bytes() == 4) | ((numbers.list.last().str.len_bytes() <= 2) & (order[0] == "y"))
+    starts_with_year = pl.when(named).then((named_order or order)[0] == "y").otherwise(order[0] == "y")
+    year_first = (first.str.len_bytes() == 4) | ((numbers.list.last().str.len_bytes() <= 2) & starts_with_year)
     day_first = order.index("d") < order.index("m")
     # With the year last, a locale that writes it first says nothing of the order of the other two.
     in_order = (numbers.list.len() == 3) & (year_first | (order[0] != "y"))
@@ -36,14 +37,17 @@ def respelled(text: pl.Series, locale: Locale, order: str, column: Column, short
     parts = parts.with_columns(date=pl.when("known").then(pl.format("{}-{}-{}", year, month, day)))
     date: pl.Expr = pl.when(pl.col("date").str.contains("^[0-9]{4}-")).then("date")
     if short_years:
-        short = pl.when(pl.col("date").str.contains("^[0-9]{2}-")).then("date")
+        # Where only dates in digits start with the year, as in Canada, `15/08/26` is written both ways.
+        digits_tell = order[0] != "y" or not named_order or named_order[0] == "y"
+        has_one_reading = pl.when(named).then(bool(named_order)).otherwise(digits_tell)
+        short = pl.when(pl.col("date").str.contains("^[0-9]{2}-"), has_one_reading).then("date")
         date = date.fill_null(in_century(short.str.to_date("%y-%m-%d", strict=False), column).cast(pl.String))
     return parts.select((date + " " + pl.col("time")).str.strip_chars()).to_series()
 
 
 def _day_and_time(text: pl.Series, locale: Locale) -> pl.DataFrame:
     """The time in English, and the text that is left without it."""
-    text = text.str.to_lowercase().str.replace_all(r"\p{Cf}", "")
+    text = text.str.to_lowercase().str.replace_all(INVISIBLE, "")
     if locale.dotted_clock:
         text = text.str.replace(r"([0-9].*\s[0-9]{1,2})\.([0-9]{2})$", "$1:$2")
         text = text.str.replace(r"([0-9].*\s[0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import Any, Literal
@@ -102,7 +103,7 @@ def read_times(text: pl.Series, column: Column, source: SourceConfig) -> pl.Seri
     """Any spelling that has one reading. A declared format or locale rules out the other order of day and month."""
     locale = locale_named(source.locale) if source.locale else None
     codes = re.findall("%-?([dembBhyY])", column.format or "")
-    order = "".join(dict.fromkeys(_PARTS[code] for code in codes))
+    order = declared = "".join(dict.fromkeys(_PARTS[code] for code in codes))
     if "d" not in order or "m" not in order:
         order = locale.order if locale and locale.order[0] != "y" else ""
     elif "m" not in codes:  # A format that names the month says nothing of dates in digits.
@@ -112,8 +113,9 @@ def read_times(text: pl.Series, column: Column, source: SourceConfig) -> pl.Seri
     english = text.str.replace_many(clashing, ["?"], ascii_case_insensitive=True) if clashing else text
     read = _read_written(english, column, source.timezone, order)
     if locale and len(left := read.is_null().arg_true()):
-        order = order if len(order) == len(locale.order) else locale.order
-        plain = respelled(text.gather(left), locale, order, column, takes_short_years(column, source))
+        if len(declared) == len(locale.order):
+            locale = replace(locale, order=order, named_order=declared)
+        plain = respelled(text.gather(left), locale, column, takes_short_years(column, source))
         read = read.scatter(left, _read_written(plain, column, source.timezone, ""))
     return read
 
@@ -171,7 +173,7 @@ def time_advice(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Expr:
     timezone, small = source.timezone, "(?:0?[1-9]|1[0-2])"
     return (
         pl.when(
-            text.str.contains(rf"^(?:{small}[-/.]{small}[-/.][0-9]{{4}}|[0-9]+[-/. ]\w+[-/. ][0-9]{{2}}(?: |$))")
+            text.str.contains(rf"^(?:{small}[-/.]{small}[-/.][0-9]{{4}}|[0-9]+[-/. ]+\w+[-/. ]+[0-9]{{2}}\.?(?: |$))")
             & ~text.str.contains("^[0-9]{4}")
         )
         .then(pl.lit("can be read two ways: set the column's format"))

@@ -30,6 +30,7 @@ class XlsBook(Book):
         if path.stat().st_size > MAX_XLS_BYTES:
             raise UnreadableError(f"is larger than the limit of {MAX_XLS_BYTES >> 20} MiB for .xls. Send it as CSV.")
         options = {"formatting_info": True, "ragged_rows": True, "on_demand": True, "logfile": io.StringIO()}
+        options["ignore_workbook_corruption"] = True  # It only lets two streams share sectors, as PHPExcel's do.
         content = path.read_bytes()
         self.is_by_xlwt = bool(_BY_XLWT.search(content))
         try:
