@@ -27,7 +27,9 @@ _PHONE_NUMBERS = [
     rf"{_PHONE_CUE}[.:]? *[0-9]{{3}}(?:[ .-]?[0-9]{{3,4}}){{1,3}}",
 ]
 _START, _END = r"(?:^|[^0-9A-Za-z_-])", r"(?:$|[^0-9A-Za-z_-])"
-PHONE = rf"{_START}(?:{'|'.join(_PHONE_NUMBERS)}){_END}"
+_SPACE = "[ \u00a0\u202f]"
+"""What a space in a pattern stands for. Word processors and web pages group numbers with no-break spaces."""
+PHONE = rf"{_START}(?:{'|'.join(_PHONE_NUMBERS)}){_END}".replace(" ", _SPACE)
 _SHORTEST = len("a@b.cc")
 _MOST_CANDIDATES, _MOST_CHECKED = 100_000, 2000
 
@@ -44,49 +46,59 @@ class NumberKind:
     """How it is written when it can be recognised with no word before it."""
     cue: str | None = None
     after_cue: str = ""
+    fewest: int = 1
+    """How many must pass with no word before them. More, where ordinary codes have that shape too."""
 
     @property
     def bare_pattern(self) -> str | None:
         # The digits after a decimal point are no number of their own.
-        return self.shape and rf"(?:^|[^0-9A-Za-z_.,-]|[^0-9][.,])({self.shape}){_END}"
+        return self.shape and rf"(?:^|[^0-9A-Za-z_.,-]|[^0-9][.,])({self.shape}){_END}".replace(" ", _SPACE)
 
     @property
     def cued_pattern(self) -> str | None:
-        between = r"(?i-u: ?(?:number|numero|num|nro|no))?[.:#= -]{0,4}"
-        return self.cue and rf"(?:^|[^A-Za-z])(?i:{self.cue}){between}({self.after_cue or self.shape}){_END}"
+        between = r"\.?(?: ?(?:(?i-u:number|numero|num|nro|no)|[Nn]\.?[º°]))?[.:#= -]{0,4}"
+        pattern = rf"(?:^|[^A-Za-z])(?i:{self.cue}){between}({self.after_cue or self.shape}){_END}"
+        return self.cue and pattern.replace(" ", _SPACE)
 
     def is_valid(self, number: str) -> bool:
         if not self.checksum:
             return True
         check = import_module(f"stdnum.{self.checksum}").is_valid
+        groups = re.split(f"{_SPACE}|[.-]", number)
         if self.checksum == "iban":  # It may end in letters, so the next word may have been taken for its last group.
             # The library's lists of banks are incomplete.
-            return any(check(start, check_country=False) for start in accumulate(number.split(" ")))
-        return bool(check(re.sub("[ .-]", "", number)))
+            return any(check(start, check_country=False) for start in accumulate(groups))
+        return bool(check("".join(groups)))
 
     def any_is_valid(self, numbers: list[str]) -> bool:
         return any(map(self.is_valid, numbers))
 
     def half_are_valid(self, numbers: list[str]) -> bool:
-        return 2 * sum(map(self.is_valid, numbers)) >= len(numbers)
+        return sum(map(self.is_valid, numbers)) >= max(len(numbers) / 2, self.fewest)
 
 
 # Sixteen digits in fours, or American Express and Diners Club. The first digit is that of the large issuers.
 _CARD = r"[2-6][0-9]{3}(?:[ .-]?[0-9]{4}){3}|3[04678][0-9]{2}[ -][0-9]{6}[ -][0-9]{4,5}|3[47][0-9]{13}"
+_CARD += r"|3[47][0-9]{2}(?: [0-9]{4}){2} [0-9]{3}"
 _WITH_A_DIGIT = r"(?:[A-Z0-9]{0,3}[0-9]|[0-9][A-Z0-9]{0,3})"
 _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
+_DOTTED = r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
+_IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:\.[0-9]{3}){2,3})(?:-?[A-Za-z])?"
 _NUMBER_KINDS = (
     NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
-    NumberKind("a bank account", "iban", _IBAN, "iban", r"(?i-u:[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]){11,30})"),
+    NumberKind("a bank account", "iban", _IBAN, "iban", r"[A-Za-z]{2}[0-9]{2}(?:[ -]?[A-Za-z0-9]){11,30}"),
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
     NumberKind("a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", r"[0-9.]{9,11}-?[0-9]{2}"),
+    NumberKind("a national id", "br.cpf", r"[0-9]{9}-[0-9]{2}", fewest=5),
     NumberKind("a national id", "es.dni", r"[0-9]{8}-?[A-Z]"),
-    NumberKind("a national id", "es.nie", r"[XYZ]-?[0-9]{7}-?[A-Z]"),
-    NumberKind("a national id", "cl.rut", r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}-[0-9kK]", "rut", r"[0-9.]{7,10}-?[0-9kK]"),
+    NumberKind("a national id", "es.dni", rf"[0-9]{{8}}-?[a-z]|{_DOTTED}-?[A-Za-z]", fewest=5),
+    NumberKind("a national id", "es.nie", r"[XYZxyz]-?[0-9]{7}-?[A-Za-z]"),
+    NumberKind("a national id", "cl.rut", _DOTTED + "-[0-9kK]", r"r\.?u\.?t", r"[0-9.]{7,10}-?[0-9kK]"),
+    NumberKind("a national id", "cl.rut", r"[0-9]{7,8}-[0-9kK]", fewest=5),
     NumberKind("a national id", "mx.curp", r"[A-Z]{4}[0-9]{6}[HM][A-Z]{5}[0-9A-Z][0-9]"),
     # These have no checksum: a British insurance number, and a Colombian, Argentine or Peruvian identity card.
     NumberKind("a national id", None, r"[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"),
-    NumberKind("a national id", None, None, r"c[eé]dula|c\.c|dni", r"[0-9]{6,10}[A-Z]?|[0-9]{1,3}(?:\.[0-9]{3}){2,3}"),
+    NumberKind("a national id", None, None, r"c[eé]dula|c\.c|dni", _IDENTITY_CARD),
 )
 # Each pattern, with what it finds, and the test of the numbers that it matches.
 _SEARCHES: dict[str, tuple[str, Callable[[list[str]], bool] | None]] = {

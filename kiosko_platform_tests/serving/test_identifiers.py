@@ -3,6 +3,9 @@ import random
 import polars as pl
 import pytest
 from stdnum import ean
+from stdnum.br import cpf
+from stdnum.cl import rut
+from stdnum.es import dni
 
 from kiosko_platform.personal_text import identifier_in
 from kiosko_platform.serving.identifiers import is_denied_name
@@ -23,7 +26,10 @@ IDENTIFIERS = [
     *("536-90-4399", "SSN 536904399", "390.533.447-05", "CPF: 39053344705", "DNI 54362315K", "54362315-K"),
     *("X2482300W", "12.531.909-2", "rut 12531909-2", "BOXW310820HNERXN09", "AB 12 34 56 C", "C.C. 52.123.456"),
     *("cédula 1020304050", "Cedula No. 52123456"),
+    *("R.U.T. 12531909-2", "DNI 54362315k", "DNI 54.362.315-K", "x2482300w", "CPF nº 39053344705"),
+    *("IBAN DE89-3704-0044-0532-0130-00", "card 3782 8224 6310 005"),
 ]
+IDENTIFIERS += [text.replace(" ", space) for text in IDENTIFIERS for space in "\u00a0\u202f" if " " in text]
 ORDINARY = [
     *("ORD-9503", "ORD-2026-000123", "INV-234-567-8901", "2025550101", "4006381333931", "978-0-306-40615-7"),
     *("2026-08-14", "14/08/2026", "14.08.2026", "2026-08-14 10:00:00", "2026-08-14T10:00:00+02:00"),
@@ -53,12 +59,29 @@ def test_ids_dates_and_amounts_are_not():
     assert [text for text in ORDINARY if found_in([text])] == []
 
 
-@pytest.mark.parametrize("shape", ["4###############", "5###-####-####-####", "########K", "DE####################"])
+@pytest.mark.parametrize(
+    "shape",
+    ["4###############", "5###-####-####-####", "########K", "DE####################", "########-#", "#########-##"],
+)
 def test_codes_that_pass_a_checksum_by_chance_are_not_but_a_named_card_among_them_is(shape):
     draw = random.Random(1)
     codes = ["".join(draw.choice("0123456789") if char == "#" else char for char in shape) for _ in range(3000)]
     assert found_in(codes) is None
     assert found_in([*codes, "visa 4111111111111111"]) == "a card number"
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda n: f"{n}-{rut.calc_check_digit(n)}",
+        lambda n: f"{n}{dni.calc_check_digit(n).lower()}",
+        lambda n: f"{n[:2]}.{n[2:5]}.{n[5:]}-{dni.calc_check_digit(n)}",
+        lambda n: next(each for k in range(100) if cpf.is_valid(each := f"1{n}-{k:02}")),
+    ],
+)
+def test_ids_that_look_like_order_numbers_are_found_once_five_pass(spelled):
+    ids = [spelled(str(12_345_671 + n)) for n in range(5)]
+    assert (found_in(ids[:4]), found_in(ids)) == (None, "a national id")
 
 
 def test_an_address_is_found_behind_any_number_of_harmless_codes():
