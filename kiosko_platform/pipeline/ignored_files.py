@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from kiosko_platform.contracts.sources.file_pattern import matches
+from kiosko_platform.contracts.sources.file_pattern import matches, top_folder
 from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.record.first_runs import first_run_of
@@ -64,8 +64,7 @@ def _received_names(workspace: Workspace) -> set[str]:
 
 def _is_in_folder(file: str, pattern: str) -> bool:
     """Whether it is under the pattern's folder. The landing folder's own subfolders may be for other datasets."""
-    folder = re.split(r"[{*?]", pattern)[0].rpartition("/")[0]
-    if folder:
+    if folder := top_folder(pattern)[0]:
         return file.lower().startswith(f"{folder.lower()}/")
     folders, _, _ = re.sub(r"\{\w+\}", "*", pattern).rpartition("/")
     return "/" not in file or matches(f"{folders}/*", file)

@@ -42,6 +42,8 @@ class ListedFile(StoredModel):
     """The size of each member of a zip file."""
     text: str | None = None
     """A manifest's content."""
+    refusal: str | None = None
+    """Why the server wouldn't give the poll its list of members, or its manifest."""
 
 
 class Inventory(StoredModel):

@@ -66,6 +66,8 @@ def items_in(pattern: str, name: str, members: Collection[str]) -> dict[str, dat
 def _whole_zip_required() -> Iterator[None]:
     try:
         yield
+    except UnicodeDecodeError:
+        raise UnreadableError("has a member whose name is marked as UTF-8, and isn't. Have it renamed.") from None
     except (BadZipFile, EOFError, zlib.error, NotImplementedError, ValueError):
         raise UnreadableError("is not a whole zip file. Have it sent again.") from None
 

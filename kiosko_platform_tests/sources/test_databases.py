@@ -544,3 +544,13 @@ def test_a_query_that_parses_a_value_does_not_quote_it(shop, database, parsed):
     declare(shop, {"database": {"url_env": "SHOP_DB", "query": f"select {parsed} as email from sales"}}, EMAIL)
     shop.settle()
     assert ["eva@" in each for each in problems(shop)] == [False]
+
+
+@only("sqlite")
+def test_a_sqlite_view_that_never_answers_is_given_up(shop, database):
+    database(
+        "create view sales as with recursive n (id) as (select 1 union all select id from n) select max(id) id from n"
+    )
+    declare(shop, {"database": TABLE | {"timeout_seconds": 1}}, ID)
+    poll_sources(shop.workspace)
+    assert "did not answer within 1 s" in problems(shop)[0]

@@ -276,8 +276,12 @@ def test_a_server_that_falls_silent_is_given_up(shop, remote):
 
 
 @ON_S3
-def test_an_object_that_is_refused_holds_up_only_its_own_day(shop, remote):
-    remote.put(refused := f"sales/{ago(3)}.csv", rows(1))
+@pytest.mark.parametrize("ending", ["csv", "zip", "csv.manifest.json"])
+def test_an_object_that_is_refused_holds_up_only_its_own_day(shop, remote, ending):
+    contents = {"csv": rows(1), "zip": zipped({"a.csv": rows(1)}), "csv.manifest.json": "{}"}
+    for each in {ending, ending.partition(".")[0]}:
+        remote.put(f"sales/{ago(3)}.{each}", contents[each])
+    refused = f"sales/{ago(3)}.{ending}"
     remote.put(NAME, rows(2))
     denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:GetObject"}
     denial["Resource"] = f"arn:aws:s3:::{remote.bucket}/drop box/{refused}"
@@ -289,3 +293,35 @@ def test_an_object_that_is_refused_holds_up_only_its_own_day(shop, remote):
     remote.server.request("DELETE", f"{remote.bucket}?policy=")
     shop.settle()
     assert (ids(shop), problems(shop)) == ([1, 2], [])
+
+
+@ON_S3
+def test_a_zip_file_from_before_the_start_is_never_opened(shop, remote, monkeypatch):
+    declare(shop, {"files": "sales/{date}.csv", "remote": remote.keys, "start": ago(2)}, ID, EMAIL)
+    remote.put(f"sales/{ago(9)}.zip", zipped({"a.csv": rows(1)}))
+    remote.put(NAME, rows(2))
+    monkeypatch.setattr(folder, "Archive", None)
+    shop.settle()
+    assert (ids(shop), problems(shop)) == ([2], [])
+
+
+@ON_SFTP
+def test_a_closed_folder_matters_only_if_the_pattern_can_match_it(shop, remote, monkeypatch):
+    import paramiko  # It is an extra.
+
+    listing, closed = paramiko.SFTPClient.listdir_attr, ["private"]
+
+    def guarded(session, path):
+        if path.endswith(tuple(closed)):
+            raise PermissionError  # The server runs as the tests' account, which may be root.
+        return listing(session, path)
+
+    remote.contract("{date}/sales.csv")
+    remote.put(f"{ago(2)}/sales.csv", rows(1))
+    remote.put("private/sales.csv", rows(2))
+    monkeypatch.setattr(paramiko.SFTPClient, "listdir_attr", guarded)
+    shop.settle()
+    assert (ids(shop), problems(shop)) == ([1], [])
+    closed.append(ago(2))
+    shop.settle()
+    assert f"may not read {ago(2)}" in problems(shop)[0]

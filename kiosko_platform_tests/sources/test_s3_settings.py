@@ -7,7 +7,7 @@ import pytest
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig
 from kiosko_platform.sources.connecting import SourceError
-from kiosko_platform.sources.remote.server import open_server
+from kiosko_platform.sources.remote.server import RemoteFile, open_server
 from kiosko_platform_tests.servers.processes import HOST
 
 pytestmark = pytest.mark.server
@@ -27,7 +27,7 @@ def test_a_mistyped_setting_is_no_crash_and_no_failed_connection(name, value, mo
         for variable, text in (settings | {name: value}).items():
             monkeypatch.setenv(variable, text.format(address=f"{HOST}:{silent.getsockname()[1]}"))
         with pytest.raises(SourceError, match="A setting for S3 is not valid"), open_server(config) as server:
-            list(server.list("", 0))
+            list(server.list("*.csv"))
 
 
 @pytest.mark.parametrize("empty", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_CHECKSUM_ALGORITHM"])
@@ -55,5 +55,23 @@ def test_a_web_page_is_not_taken_for_an_empty_bucket(monkeypatch):
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         config = RemoteConfig(url="s3://bucket", endpoint=f"http://{HOST}:{server.server_port}")
         with pytest.raises(SourceError, match="did not answer as an S3 service"), open_server(config) as folder:
-            list(folder.list("", 0))
+            list(folder.list("*.csv"))
+        server.shutdown()
+
+
+def test_a_service_that_ignores_ranges_is_named(monkeypatch):
+    class Whole(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", "2")
+            self.end_headers()
+            self.wfile.write(b"id")
+
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "key")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+    with HTTPServer((HOST, 0), Whole) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        config = RemoteConfig(url="s3://bucket", endpoint=f"http://{HOST}:{server.server_port}")
+        with pytest.raises(SourceError, match="ignores the Range header"), open_server(config) as folder:
+            folder.read(RemoteFile("a.csv", 2, None, "1"), 0, 2)
         server.shutdown()

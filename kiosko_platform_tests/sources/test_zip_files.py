@@ -62,6 +62,7 @@ def encrypted():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (lambda: zipped({"ñ.csv": rows(2)}).replace("ñ".encode(), b"\xf1o"), "marked as UTF-8, and isn't"),
         (lambda: zipped({"a.csv": rows(2)})[:-30], "is not a whole zip file"),
         (lambda: zipped({"a.csv": rows(2)}, compression=ZIP_STORED).replace(b"2,p", b"3,p"), "not a whole zip file"),
         (lambda: zipped({"readme.txt": "hello"}), "holds no data file"),

@@ -28,7 +28,6 @@ from kiosko_platform.sources.connecting import SourceError
 from kiosko_platform.sources.database.opening import open_database
 from kiosko_platform.sources.duckdb_table import export_table
 from kiosko_platform.sources.file_names import is_ignored
-from kiosko_platform.sources.remote.folder import folder_to_list
 from kiosko_platform.sources.remote.server import download, open_server
 from kiosko_platform.sources.zip_file import takes, unpacked
 from kiosko_platform.storage.disk import private_folder
@@ -142,8 +141,7 @@ def draft_remote_files(
     _require_free(workspace, name)
     config = _config(RemoteConfig, keys)
     with workspace.disk.scratch() as folder, open_server(config) as server:
-        listed = server.list(*folder_to_list(pattern))
-        files = [file for file in listed if matches(pattern, file.name) and not is_ignored(file.name)]
+        files = [file for file in server.list(pattern) if matches(pattern, file.name) and not is_ignored(file.name)]
         if not files:
             raise KioskoError(f"{config} has no file that fits {pattern}. Check the URL, and --match.")
         source = _source_of(sorted(file.name for file in files), reading)

@@ -105,5 +105,18 @@ def day_in(pattern: str, path: PurePath) -> date | None:
     return day_of(pattern, "/".join(path.parts[-1 - pattern.count("/") :])) or day_of(PurePath(pattern).name, path.name)
 
 
+def top_folder(pattern: str) -> tuple[str, int | None]:
+    """The folder that all of a pattern's files are under, and how many levels below it they can be."""
+    folder = re.split(r"[*?{]", pattern)[0].rpartition("/")[0]
+    rest = pattern.removeprefix(folder).lstrip("/")
+    return folder, None if "**" in rest else rest.count("/")
+
+
+def may_be_under(pattern: str, folder: str) -> bool:
+    """Whether a file in the folder, or deeper, can fit the pattern."""
+    start = "/".join(pattern.split("/")[: folder.count("/") + 1])
+    return "**" in start or matches(f"{start}/", f"{folder}/")
+
+
 def expected_name(pattern: str, day: date | None) -> str:
     return filled_in(pattern, day, "*") if day else pattern

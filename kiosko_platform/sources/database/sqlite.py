@@ -1,5 +1,6 @@
 """SQLite, whose columns can hold any value whatever their declared type."""
 
+import math
 import os
 import sqlite3
 import time
@@ -14,7 +15,7 @@ from typing import Any
 
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
 from kiosko_platform.interrupts import interruptible
-from kiosko_platform.sources.connecting import SourceError
+from kiosko_platform.sources.connecting import SourceError, silent_for
 from kiosko_platform.sources.database.reader import (
     Checksum,
     DatabaseReader,
@@ -47,7 +48,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             # A commit is in the log a moment before readers see it, and the log doesn't change again.
             is_settled = all(not size or time.time() - at / 1e9 > _COMMIT_SECONDS for size, at, _ in state[1:])
             stopped = Event()
-            connection.set_progress_handler(stopped.is_set, 100_000)
+            connection.set_progress_handler(lambda: stopped.is_set() or time.monotonic() > reader.deadline, 100_000)
             with interruptible(stopped.set):
                 _begin(connection, seconds, stopped)
                 # A view or a query may read the clock, and so change though the file doesn't.
@@ -59,6 +60,8 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             raise SourceError(
                 f"A write to {path} was interrupted. Have its owner open it once, to recover it."
             ) from None
+        if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
+            raise SourceError(silent_for(config.timeout_seconds, "database")) from None
         # A function that fails on a value may quote it.
         cause = str(error).partition(" near '")[0].partition(": '")[0]
         raise SourceError(f"SQLite says: {cause}.") from None
@@ -102,7 +105,7 @@ class SqliteReader(DatabaseReader):
 
     def __init__(self, connection: sqlite3.Connection, config: DatabaseConfig, timezone: str) -> None:
         super().__init__(config, timezone)
-        self.connection = connection
+        self.connection, self.deadline = connection, math.inf
 
     @cached_property
     def _names(self) -> list[str]:
@@ -111,11 +114,16 @@ class SqliteReader(DatabaseReader):
     def column_names(self) -> list[str]:
         return self._names
 
+    def _expect_a_row(self) -> None:
+        """A view may compute for ever. The poll finds that out, and then no extract follows."""
+        self.deadline = time.monotonic() + self.config.timeout_seconds
+
     def _dated_rows(self, where: str) -> Iterator[tuple[date | None, tuple[Any, ...]]]:
         rows = self.connection.execute(f"select {self.day_column}, * from {self.relation} where {where}")
         return ((self.day_of_text(row[0]), row[1:]) for row in rows)
 
     def checksums(self, since: date | None) -> dict[date | None, Checksum]:
+        self._expect_a_row()
         rows: Iterator[tuple[date | None, tuple[Any, ...]]]
         if not self.config.day_column:
             rows = ((None, row) for row in self.connection.execute(f"select * from {self.relation}"))
@@ -128,6 +136,7 @@ class SqliteReader(DatabaseReader):
             rows = self._dated_rows("true")
         sums: dict[date | None, list[int]] = {} if self.config.day_column else {None: [0, 0]}
         for day, row in rows:
+            self._expect_a_row()
             if not (day and since and day < since):
                 both = sums.setdefault(day, [0, 0])
                 both[0] += 1

@@ -37,8 +37,8 @@ def parse_url(text: str, variable: str) -> DatabaseUrl:
         return DatabaseUrl(kind, rest[1:].partition("?")[0])
     malformed = SourceError(
         f"{variable} holds no database URL that Kiosko can read. Write it like postgresql://USER:PASSWORD@HOST/DATABASE,"
-        " mysql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH. In a password, write / as %2F, ? as %3F and # as %23."
-        " In an option, write @ as %40."
+        " mysql://USER:PASSWORD@HOST/DATABASE or sqlite:///PATH."
+        " In a password, write % as %25, / as %2F, ? as %3F and # as %23. In an option, write @ as %40."
     )
     try:
         login, at, place = rest.rpartition("@")

@@ -1,7 +1,5 @@
 """A folder on an S3 or SFTP server as a source. Its files are named as they would be under `data/landing`."""
 
-import posixpath
-import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -10,21 +8,15 @@ from functools import cached_property
 from pathlib import Path
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig
+from kiosko_platform.contracts.sources.file_pattern import day_of
 from kiosko_platform.errors import UnreadableError
-from kiosko_platform.sources.connecting import ChangedError
+from kiosko_platform.sources.connecting import ChangedError, FileError
 from kiosko_platform.sources.file_names import copy_path, is_ignored
 from kiosko_platform.sources.manifest import MANIFEST_SUFFIX, MAX_MANIFEST_BYTES, SentManifest
 from kiosko_platform.sources.polled import Inventory, Listed, ListedFile, PolledSource
 from kiosko_platform.sources.remote.server import FileServer, RemoteFile, download, open_file, open_server
 from kiosko_platform.sources.source import SourceItem
 from kiosko_platform.sources.zip_file import Archive, is_zip, items_in, split_name, takes
-
-
-def folder_to_list(pattern: str) -> tuple[str, int | None]:
-    """Return the folder that all of a pattern's files are under, and how many levels below it they can be."""
-    folder = posixpath.dirname(re.split(r"[*?{]", pattern)[0])
-    rest = pattern.removeprefix(folder).lstrip("/")
-    return folder, None if "**" in rest else rest.count("/")
 
 
 class RemoteFolder(PolledSource):
@@ -43,7 +35,7 @@ class RemoteFolder(PolledSource):
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
         items, files = dict[str, Listed](), dict[str, ListedFile]()
         with open_server(self.config) as server:
-            listed = {file.name: file for file in server.list(*folder_to_list(split_name(self.pattern)[0]))}
+            listed = {file.name: file for file in server.list(split_name(self.pattern)[0])}
             folders = {name.rpartition("/")[0] for name in listed}  # S3 may list each as an empty file.
             for name, file in sorted(listed.items()):
                 if is_ignored(name) or (name in folders and not file.size):
@@ -52,16 +44,26 @@ class RemoteFolder(PolledSource):
                 if not takes(self.pattern, name) or split_name(name)[1]:
                     continue
                 manifest = listed.get(name + MANIFEST_SUFFIX)
-                with suppress(ChangedError):  # It is being written after all.
-                    if manifest:
+                try:
+                    if not self._is_for_its_days(name):  # It is never opened. Old files are often in an archive.
+                        files[name] = entry = entry.model_copy(update={"is_whole": True})
+                    elif manifest:
                         files[manifest.name] = _with_text(server, manifest, _entry(manifest, before, now))
                     if not entry.is_whole and self._is_whole(server, entry, manifest, now):
                         files[name] = _with_members(server, file, entry).model_copy(update={"is_whole": True})
-                if files[name].is_whole:
+                except ChangedError:  # It is being written after all.
+                    pass
+                except FileError as error:
+                    files[name] = entry.model_copy(update={"refusal": str(error)})
+                if files[name].is_whole or files[name].refusal:
                     items |= self._items(name, files[name])
                 else:  # Until the upload is complete, the earlier version stands.
                     items |= {each: old for each, old in before.items.items() if split_name(each)[0] == name}
         return Inventory(items=items, files=files)
+
+    def _is_for_its_days(self, name: str) -> bool:
+        day = day_of(split_name(self.pattern)[0], name)
+        return not day or self.contract.source.spans(day)
 
     def _is_whole(self, server: FileServer, entry: ListedFile, manifest: RemoteFile | None, now: datetime) -> bool:
         """Only a manifest that came later shows that. The server's clock may run ahead, and then ours decides."""
@@ -69,10 +71,11 @@ class RemoteFolder(PolledSource):
         return not server.shows_unfinished_uploads or is_quiet or bool(manifest and manifest.modified > entry.modified)
 
     def _items(self, name: str, file: ListedFile) -> dict[str, Listed]:
-        modified = min(file.modified, file.first_seen)
+        """A refused file has a version of its own, so that its day is run, and fails with the cause."""
+        modified, version = min(file.modified, file.first_seen), "refused" if file.refusal else file.version
         return {
             each: Listed(
-                day=day, version=file.version, size=file.members.get(split_name(each)[1], file.size), modified=modified
+                day=day, version=version, size=file.members.get(split_name(each)[1], file.size), modified=modified
             )
             for each, day in items_in(self.pattern, name, file.members).items()
         }
@@ -83,7 +86,7 @@ class RemoteFolder(PolledSource):
         return [name for name in names if not is_ignored(name) and not takes(self.pattern, name)]
 
     def unfinished_files(self) -> list[str]:
-        waiting = (name for name, file in self.inventory.files.items() if not file.is_whole)
+        waiting = (name for name, file in self.inventory.files.items() if not file.is_whole and not file.refusal)
         return [name for name in waiting if not is_ignored(name) and takes(self.pattern, name)]
 
     def manifest(self, name: str) -> SentManifest | None:
@@ -96,6 +99,8 @@ class RemoteFolder(PolledSource):
 
     def _file(self, name: str) -> RemoteFile:
         entry = self.inventory.files[name]
+        if entry.refusal:
+            raise FileError(entry.refusal)
         if not entry.is_whole:
             raise ChangedError(name)
         return RemoteFile(name, entry.size, entry.modified, entry.version)
@@ -133,7 +138,7 @@ class RemoteFolder(PolledSource):
 def _entry(file: RemoteFile, before: Inventory, now: datetime) -> ListedFile:
     known = before.files.get(file.name)
     if known and (known.version, known.modified) == (file.version, file.modified):
-        return known
+        return known.model_copy(update={"refusal": None}) if known.refusal else known
     return ListedFile(size=file.size, modified=file.modified, version=file.version, first_seen=now)
 
 

@@ -13,6 +13,7 @@ from obstore import exceptions
 from obstore.store import S3Store
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig, is_endpoint
+from kiosko_platform.contracts.sources.file_pattern import top_folder
 from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, FileError, SourceError, secret, silent_for
 from kiosko_platform.sources.remote.server import RemoteFile
 
@@ -81,7 +82,8 @@ class S3Folder:
         except (exceptions.BaseError, ValueError):
             raise SourceError(_BAD_SETTING) from None
 
-    def list(self, folder: str, depth: int | None) -> Iterator[RemoteFile]:
+    def list(self, pattern: str) -> Iterator[RemoteFile]:
+        folder, depth = top_folder(pattern)
         with self._explaining():
             if depth == 0:
                 pages: Any = [self.store.list_with_delimiter(folder or None)["objects"]]
@@ -134,6 +136,8 @@ class S3Folder:
             return f"S3 says: {code[1]}. {_ADVICE.get(code[1], '')}".strip()
         if "non UTF-8 characters" in message:
             return "An object's metadata, such as its Content-Disposition, is not ASCII. Upload it again without that."
+        if "NotPartial" in message:
+            return "The service ignores the Range header, which Kiosko needs."
         if "Received redirect without LOCATION" in message:
             return "The bucket is in another region. Set source.remote.region."
         if status := re.search(r"status code: (\d+ [\w ]+)", message):

@@ -26,8 +26,8 @@ class FileServer(Protocol):
     shows_unfinished_uploads: bool
     downloads_at_once: int
 
-    def list(self, folder: str, depth: int | None) -> Iterator[RemoteFile]:
-        """Yield the files under a folder, at least down to `depth` levels of folders below it."""
+    def list(self, pattern: str) -> Iterator[RemoteFile]:
+        """Yield the files that fit the pattern, and the others in the folders near them."""
 
     def read(self, file: RemoteFile, start: int, size: int) -> bytes:
         """Return exactly these bytes of this version of the file, or raise ChangedError."""

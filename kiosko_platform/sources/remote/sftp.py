@@ -27,6 +27,7 @@ from cryptography.hazmat.primitives.serialization import (
 from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from kiosko_platform.contracts.sources.connections import RemoteConfig
+from kiosko_platform.contracts.sources.file_pattern import may_be_under, top_folder
 from kiosko_platform.sources.connecting import CONNECT_SECONDS, ChangedError, FileError, SourceError, secret, silent_for
 from kiosko_platform.sources.remote.server import RemoteFile
 
@@ -209,9 +210,12 @@ class SftpFolder:
     def __init__(self, session: paramiko.SFTPClient, config: RemoteConfig, root: str) -> None:
         self.session, self.config, self.root = session, config, root
 
-    def list(self, folder: str, depth: int | None) -> Iterator[RemoteFile]:
-        depth = _MAX_DEPTH if depth is None else depth
-        for entry in self._entries(folder):
+    def list(self, pattern: str) -> Iterator[RemoteFile]:
+        folder, depth = top_folder(pattern)
+        return self._files_under(folder, _MAX_DEPTH if depth is None else depth, pattern)
+
+    def _files_under(self, folder: str, depth: int, pattern: str) -> Iterator[RemoteFile]:
+        for entry in self._entries(folder, pattern):
             name = posixpath.join(folder, entry.filename)
             attributes = self._followed(name, entry) if stat.S_ISLNK(entry.st_mode or 0) else entry
             if not attributes or entry.filename.startswith("."):
@@ -219,9 +223,9 @@ class SftpFolder:
             if not stat.S_ISDIR(attributes.st_mode or 0):
                 yield _file(name, attributes)
             elif depth and entry.filename != "lost+found":
-                yield from self.list(name, depth - 1)
+                yield from self._files_under(name, depth - 1, pattern)
 
-    def _entries(self, folder: str) -> Iterator[paramiko.SFTPAttributes]:
+    def _entries(self, folder: str, pattern: str) -> Iterator[paramiko.SFTPAttributes]:
         with _explaining(self.config, folder):
             try:
                 return iter(self.session.listdir_attr(posixpath.join(self.root, folder)))
@@ -231,7 +235,10 @@ class SftpFolder:
                     raise SourceError(
                         "source.remote.url names a file. Give its folder, and its name in source.files."
                     ) from None
-                return iter(())
+            except PermissionError:
+                if not folder or may_be_under(pattern, folder):
+                    raise
+        return iter(())
 
     def _followed(self, name: str, link: paramiko.SFTPAttributes) -> paramiko.SFTPAttributes | None:
         with _explaining(self.config, name):
