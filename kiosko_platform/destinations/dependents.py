@@ -58,7 +58,8 @@ class Dependents:
             """select conname::text, format('alter table %%s drop constraint %%I', attrelid::regclass, conname),
                    format('alter table %%s add constraint %%I %%s', attrelid::regclass, conname,
                        pg_get_constraintdef(pg_constraint.oid))
-               from pg_attribute join pg_constraint on conrelid = attrelid and attnum = any(conkey)
+               from pg_attribute join pg_constraint on conrelid = attrelid and (attnum = any(conkey) or attnum in (
+                   select unnest(indkey) from pg_index where indexrelid = conindid and contype <> 'f'))
                where attrelid = %s::regclass and attname = %s and contype <> 'n'
                union
                select objid::regclass::text, 'drop index ' || objid::regclass, pg_get_indexdef(objid)

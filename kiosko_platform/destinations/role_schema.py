@@ -128,12 +128,17 @@ class RoleSchema:
 
     @contextmanager
     def _transaction(self, exclusive: bool = True) -> Iterator[None]:
-        with self._connection:
+        try:
             self._run("set transaction isolation level read committed")
             self._run(f"set local search_path = pg_catalog; set local lock_timeout = '{LOCK_TIMEOUT}'")
             if exclusive:  # Two loads at once would double the rows.
                 self._run(f"lock table {self._state} in exclusive mode")
             yield
+        except BaseException:
+            with suppress(psycopg2.Error):  # On a lost connection, its error would hide the cause.
+                self._connection.rollback()
+            raise
+        self._connection.commit()
 
     def _comment(self) -> str | None:
         """Return the schema's comment, which says who made it. None if there is no such schema."""
@@ -144,7 +149,18 @@ class RoleSchema:
     def read(self) -> dict[str, StoredTable] | None:
         """Return the tables, or None unless this project made the schema and last wrote it through this variable."""
         with self._transaction(exclusive=False):
-            return self._tables() if self._comment() == self._mark else None
+            return self._tables() if self._comment() == self._mark and self._has_state() else None
+
+    def _has_state(self) -> bool:
+        """False if someone has dropped all of the schema's tables. With only some gone, Kiosko can't tell its own."""
+        sql = "select relname from pg_class where relnamespace = %s::regnamespace and relkind = 'r'"
+        names = {name for (name,) in self._run(sql, self._schema)}
+        if names and "_kiosko_tables" not in names:
+            raise KioskoError(
+                f"{self.role}._kiosko_tables, Kiosko's list of its tables, was dropped. "
+                "Drop the schema's other tables too, and Kiosko sends its own again."
+            )
+        return bool(names)
 
     def _tables(self) -> dict[str, StoredTable]:
         # Tables are known by their OID, so one that somebody else made under the same name isn't taken for ours.
@@ -180,6 +196,7 @@ class RoleSchema:
             self._grants.create_group()
             if comment is None:
                 self._run(f"create schema {self._schema}")
+            if not self._has_state():
                 self._run(
                     f"""create table {self._state} (relation regclass primary key, columns text[] not null,
                         versions jsonb not null, exposure text[] not null, comments text)"""
@@ -328,6 +345,8 @@ class RoleSchema:
             refresh = f"{one_row}; {refresh}; delete from only {path}"
         try:
             self._run(f"savepoint sample; {refresh}")
+        except (errors.LockNotAvailable, errors.QueryCanceled, errors.DeadlockDetected):
+            raise  # The next run has nothing to delete, so it wouldn't make up for this.
         except psycopg2.DatabaseError:  # Someone's constraint, index or trigger must not hold up a deletion.
             self._run("rollback to savepoint sample")
 

@@ -214,6 +214,14 @@ def test_indexes_and_constraints_outlast_a_change_of_type(bi):
     )
 
 
+def test_a_key_outlasts_a_change_of_type_in_a_column_that_it_includes(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (id) include (age)")
+    bi.people(type="float")
+    assert bi.send() == ""
+    assert bi.values("select conname from pg_constraint where conrelid = 'analyst.people'::regclass") == ["people_pkey"]
+
+
 def test_not_null_outlasts_a_change_of_type(bi):
     bi.send()
     bi.sql("alter table analyst.people alter age set not null")

@@ -115,6 +115,20 @@ def test_an_erasure_leaves_the_rows_and_the_statistics(bi):
     assert bi.values(sampled, "fin") == [None]
 
 
+def test_an_erasure_is_not_done_while_a_lock_keeps_the_person_in_the_statistics(bi, monkeypatch):
+    monkeypatch.setattr(role_schema, "LOCK_TIMEOUT", "200ms")
+    bi.visit(D1, "1,ann@example.org", "2,bob@example.org")
+    bi.send()
+    bi.sql("analyze")
+    sampled = "select most_common_vals::text from pg_stats where tablename = 'visits' and attname = 'email'"
+    with closing(bi.server.connect(bi.database)) as connection, connection.cursor() as vacuum:
+        vacuum.execute("begin; lock finance.visits in share update exclusive mode")
+        assert "checked to be gone" not in bi.kiosko(*FORGET_BOB, status=None).stdout
+        assert bi.values(sampled, "fin") == []
+    assert bi.send() == ""
+    assert (bi.values(sampled, "fin"), bi.values("select id from finance.visits", "fin")) == ([None], [1])
+
+
 def test_an_erasure_names_a_materialized_view_that_still_has_the_person(bi):
     bi.send()
     bi.sql("create view seen as table finance.visits; create materialized view kept as table seen")
@@ -252,6 +266,7 @@ def test_a_server_that_dies_in_the_middle_keeps_the_old_rows_and_the_next_run_fi
         stalled()
         with down(bi.server):
             assert "bi/analyst/visits was not sent" in sending.result()
+    assert "already closed" not in sending.result()
     assert bi.values("select id from analyst.visits") == [1, 2, 3]
 
     bi.sql("drop function stall cascade")

@@ -151,6 +151,15 @@ def test_a_dropped_table_or_schema_is_made_again(bi):
     assert bi.values("select age from analyst.people") == [30, 40]
 
 
+def test_without_its_list_of_tables_a_schema_is_filled_again_once_it_is_empty(bi):
+    bi.send()
+    bi.sql("drop table analyst._kiosko_tables")
+    assert "Drop the schema's other tables too" in bi.send()
+    bi.sql("drop table analyst.people, analyst.visits, analyst.kiosko_status")
+    assert bi.send() == ""
+    assert bi.values("select id from analyst.visits", "ana") == [1, 2, 3]
+
+
 def test_a_database_that_publishes_all_its_tables_takes_changes(bi):
     bi.sql("create publication everything for all tables")
     assert bi.send() == ""
