@@ -10,6 +10,7 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from uuid import uuid4
 
+import polars as pl
 import pytest
 from jsonschema import Draft202012Validator, FormatChecker
 from referencing import Registry, Resource
@@ -54,7 +55,6 @@ class Handler(BaseHTTPRequestHandler):
 def collector(monkeypatch):
     # The client writes variables of its own, and Kiosko remembers the client and its failures.
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    monkeypatch.setattr(openlineage, "_paused_until", 0.0)
     client.cache_clear()
     openlineage._warn.cache_clear()
     with Collector() as server:
@@ -261,3 +261,20 @@ with reported_step(open_workspace("."), "items", None): pass
     transport = {"OPENLINEAGE__TRANSPORT__TYPE": "async_http", "OPENLINEAGE__TRANSPORT__URL": url}
     subprocess.run([sys.executable, "-c", script], cwd=till.root, env=os.environ | transport, check=True)
     assert [event["eventType"] for event in collector.events] == ["START", "COMPLETE"]
+
+
+def test_a_collector_that_is_down_costs_another_no_event(till, collector):
+    urls = [f"http://{HOST}:{free_port()}", os.environ.pop("OPENLINEAGE_URL")]
+    os.environ["OPENLINEAGE__TRANSPORT__TYPE"] = "composite"
+    os.environ["OPENLINEAGE__TRANSPORT__TRANSPORTS"] = json.dumps([{"type": "http", "url": url} for url in urls])
+    till.sell(D1, "a")
+    till.settle()
+    for job in ("raw_items", "items", "raw_sales", "sales", "sales_quarantine"):
+        assert (len(collector.of(job, "START")), len(collector.of(job))) == (1, 1)
+
+
+def test_a_panic_is_a_failure_and_an_interrupt_is_not(till, collector):
+    for error in (pl.exceptions.PanicException, KeyboardInterrupt):
+        with pytest.raises(error), openlineage.reported_step(till.workspace, "items", None):
+            raise error
+    assert [event["eventType"] for event in collector.events] == ["START", "FAIL", "START", "ABORT"]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +10,11 @@ from datetime import date
 from functools import cache, partial
 from pathlib import Path
 
+import polars as pl
+
 from kiosko_platform.errors import KioskoError, safe_message
 from kiosko_platform.sources.connecting import require_extra
 from kiosko_platform.storage.workspace import Workspace
-
-# After a failure, events are skipped for this many times as long as it took. A collector that hangs then slows a long
-# run by a twentieth, and one that only refused an event gets the next.
-_PAUSE_FACTOR = 20
-_paused_until, _failures = 0.0, 0
 
 
 def _is_configured() -> bool:
@@ -49,7 +45,7 @@ def reported_step(workspace: Workspace, asset: str, day: date | None) -> Iterato
     try:
         yield run
     except BaseException as error:
-        send("FAIL" if isinstance(error, Exception) else "ABORT", error)
+        send("FAIL" if isinstance(error, Exception | pl.exceptions.PanicException) else "ABORT", error)
         raise
     if run.failure:
         send("FAIL", KioskoError(run.failure))
@@ -60,34 +56,22 @@ def reported_step(workspace: Workspace, asset: str, day: date | None) -> Iterato
 def _send(
     workspace: Workspace, asset: str, day: date | None, run_id: str, state: str, error: BaseException | None
 ) -> None:
-    global _paused_until
-    if time.monotonic() < _paused_until:
-        return
     try:
         require_extra("openlineage")
         from kiosko_platform.reports.openlineage.client import client
         from kiosko_platform.reports.openlineage.events import run_event
 
         event = run_event(workspace, asset, day, run_id, state, error)
-        collector = client(workspace.project.root, _failed)
+        collector = client(workspace.project.root, _warn)
     except Exception as failure:
         _warn(safe_message(failure))
         return
-    started, failures = time.monotonic(), _failures
     try:
         collector.emit(event)
     except Exception as failure:
         # The error's text may hold the collector's URL, with a password in it.
         status = getattr(getattr(failure, "response", None), "status_code", None)
-        _failed(f"The collector answered {status}." if status else f"Sending failed with {type(failure).__name__}.")
-    if _failures > failures:  # A composite transport only logs that one of its parts failed.
-        _paused_until = time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - started)
-
-
-def _failed(cause: str) -> None:
-    global _failures
-    _failures += 1
-    _warn(cause)
+        _warn(f"The collector answered {status}." if status else f"Sending failed with {type(failure).__name__}.")
 
 
 @cache

@@ -5,6 +5,7 @@ import configparser
 import logging
 import re
 import threading
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,12 +17,14 @@ from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.console import ConsoleTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
+from openlineage.client.transport.kafka import KafkaTransport
 from openlineage.client.transport.transform.transform import TransformTransport
 from requests import HTTPError
 
 from kiosko_platform.errors import KioskoError
 
 _FLUSH_SECONDS = 10
+_PAUSE_FACTOR = 20
 
 
 class _Withholding(logging.Handler):
@@ -34,6 +37,26 @@ class _Withholding(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.ERROR or record.name == CompositeTransport.__module__:  # Only it warns of one.
             self._warn("The client logged a failure. Check the collector and its credentials.")
+
+
+class _Pausing:
+    """After a failure, one collector is skipped for many times as long as that took.
+
+    One that hangs then slows a long run only a little, and one that just refused an event gets the next.
+    """
+
+    def __init__(self, emit: Callable[[Any], object]) -> None:
+        self._emit, self._until = emit, 0.0
+        self._failure = Exception()
+
+    def __call__(self, event: Any) -> None:
+        if (started := time.monotonic()) < self._until:
+            raise self._failure.with_traceback(None)  # A composite transport then goes on to its fallback.
+        try:
+            self._emit(event)
+        except Exception as failure:
+            self._failure, self._until = failure, time.monotonic() + _PAUSE_FACTOR * (time.monotonic() - started)
+            raise
 
 
 @cache
@@ -84,6 +107,10 @@ def _adjust(transport: Transport) -> None:
             _adjust(each)
     elif isinstance(transport, TransformTransport):
         _adjust(transport.transport)
+    else:
+        vars(transport)["emit"] = _Pausing(transport.emit)
+    if isinstance(transport, KafkaTransport):
+        transport.flush = False  # It would wait five minutes for a broker that is down.
     elif isinstance(transport, HttpTransport):
         # The default would spend nine seconds of a step on a collector that is down, or as long as that asks for.
         if transport.config.retry == DEFAULT_RETRY_CONFIG:
