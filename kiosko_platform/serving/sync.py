@@ -33,7 +33,7 @@ from kiosko_platform.serving.role_folders import (
 )
 from kiosko_platform.serving.table_status import Currency, role_currencies
 from kiosko_platform.serving.views import RoleView, plan_views
-from kiosko_platform.storage.duckdb_views import all_rows_in, build_database
+from kiosko_platform.storage.duckdb_views import FILE_FORMAT, all_rows_in, build_database
 from kiosko_platform.storage.tables import current_partitions, fits, is_whole, partition_path
 from kiosko_platform.storage.workspace import Outcome, Workspace, day_named, partition_name
 
@@ -236,9 +236,8 @@ def role_queries(workspace: Workspace, role: str, emptied: str | None = None) ->
 def _database_recipe(workspace: Workspace, role: str, queries: dict[str, str]) -> str | None:
     """What the role's DuckDB file should be made by, or None if it is."""
     index, file = served(workspace, role), f"{role}.duckdb"
-    recipe = digest(
-        queries, sorted({entry.recipe for name, entry in index.items() if name not in (file, _STATUS_FILE)})
-    )
+    recipes = {entry.recipe for name, entry in index.items() if name not in (file, _STATUS_FILE)}
+    recipe = digest(FILE_FORMAT, queries, sorted(recipes))
     current = file in index and index[file].recipe == recipe and _is_in_place(workspace, role, file, index[file])
     return None if current else recipe
 

@@ -17,6 +17,9 @@ from kiosko_platform.contracts.write_modes import DAY
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.storage.workspace import Workspace
 
+FILE_FORMAT = "v1.0.0"
+"""People open the files with the DuckDB that their dbt or notebook has, which can't read a later one's format."""
+
 
 def rows_of(
     paths: Sequence[Path], columns: Iterable[TableColumn], day: Literal["of the file", "stored"] | None = None
@@ -78,7 +81,7 @@ def _spill_limit(spill: Path) -> int:
 
 
 def build_database(path: Path, views: Mapping[str, str]) -> None:
-    with duckdb.connect(path, config=DUCKDB_OFFLINE) as connection:
+    with duckdb.connect(path, config=DUCKDB_OFFLINE | {"storage_compatibility_version": FILE_FORMAT}) as connection:
         connection.begin()
         create_views(connection, views)
         connection.commit()
@@ -95,7 +98,7 @@ def _warehouse_views(workspace: Workspace, emptied: Collection[str] = ()) -> dic
 
 
 def _version(workspace: Workspace, views: dict[str, str]) -> str:
-    return digest(views, [table.origins for table in workspace.project.tables.values()])
+    return digest(FILE_FORMAT, views, [table.origins for table in workspace.project.tables.values()])
 
 
 def warehouse_database_is_current(workspace: Workspace, emptied: Collection[str] = ()) -> bool:

@@ -1,4 +1,5 @@
 import json
+import struct
 from decimal import Decimal
 
 import pytest
@@ -120,3 +121,8 @@ def test_a_restricted_column_is_served_only_where_it_is_named(shop):
     shop.settle()
     assert shop.query("broad", "from pay") == shop.query("broad", "from doubled") == [{"n": 1}]
     assert shop.query("payroll", "from pay") == [{"n": 1, "wage": 900}]
+
+
+def test_the_database_files_are_in_the_format_that_duckdb_1_reads(sample):
+    for file in ("kiosko.duckdb", "serving/analyst/analyst.duckdb"):
+        assert struct.unpack_from("<4sQ", (sample.data / file).read_bytes(), 8) == (b"DUCK", 64)
