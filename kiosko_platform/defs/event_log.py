@@ -1,10 +1,11 @@
 """Dagster's SQLite event log, with its connections kept. Dagster itself makes a new engine for each statement."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
+from threading import RLock
 from typing import Any, Self
 
 import sqlalchemy
@@ -19,6 +20,7 @@ class PooledEventLog(SqliteEventLogStorage):
 
     def __init__(self, base_dir: str, inst_data: Any = None) -> None:
         self._engines: dict[str, sqlalchemy.Engine] = {}
+        self._engines_lock = RLock()
         self._known_tables: set[str] = set()
         self._known_columns: set[str] = set()
         super().__init__(base_dir, inst_data)
@@ -51,18 +53,17 @@ class PooledEventLog(SqliteEventLogStorage):
         if for_index_shard or not _set_up_like(Path(self.path_for_shard(_INDEX)), path):
             super()._initdb(engine, for_index_shard)
 
-    @contextmanager
-    def _pooled(self, shard: str, first_connection: Any) -> Iterator[sqlalchemy.Connection]:
-        if shard not in self._engines:
-            with first_connection():  # The parent creates the tables.
-                pass
-            for finished in [each for each in self._engines if each not in (_INDEX, "")]:
-                self._engines.pop(finished).dispose()
-            engine = sqlalchemy.create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": 60})
-            sqlalchemy.event.listen(engine, "connect", _sync_at_checkpoints)
-            self._engines[shard] = engine
-        with self._engines[shard].begin() as connection:
-            yield connection
+    def _pooled(self, shard: str, first_connection: Any) -> AbstractContextManager[sqlalchemy.Connection]:
+        with self._engines_lock:
+            if shard not in self._engines:
+                with first_connection():  # The parent creates the tables.
+                    pass
+                for finished in [each for each in self._engines if each not in (_INDEX, "")]:
+                    self._engines.pop(finished).dispose()
+                engine = sqlalchemy.create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": 60})
+                sqlalchemy.event.listen(engine, "connect", _sync_at_checkpoints)
+                self._engines[shard] = engine
+            return self._engines[shard].begin()
 
     def dispose(self) -> None:
         super().dispose()
