@@ -55,18 +55,21 @@ class Dependents:
     def lift_off(self, table: str, column: str) -> dict[str, str]:
         """Drop the indexes and constraints on a column. Return the statement that makes each again, by its name."""
         found = self.run(
-            """select conname::text, format('alter table %%s drop constraint %%I', attrelid::regclass, conname),
-                   format('alter table %%s add constraint %%I %%s', attrelid::regclass, conname,
-                       pg_get_constraintdef(pg_constraint.oid))
-               from pg_attribute join pg_constraint on conrelid = attrelid and (attnum = any(conkey) or attnum in (
-                   select unnest(indkey) from pg_index where indexrelid = conindid and contype <> 'f'))
-               where attrelid = %s::regclass and attname = %s and contype <> 'n'
+            """with dependent as (
+                   select attrelid as own, attnum, classid, objid from pg_attribute
+                   join pg_depend on (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+                   where attrelid = %s::regclass and attname = %s)
+               select conname::text, format('alter table %%s drop constraint %%I', own::regclass, conname),
+                   format('alter table %%s add constraint %%I %%s', own::regclass, conname, pg_get_constraintdef(oid))
+               from dependent join pg_constraint on conrelid = own and contype <> 'n' and case
+                   when contype = 'f' then oid = objid and attnum = any(conkey)
+                   else (classid, objid) in (('pg_constraint'::regclass, oid), ('pg_class'::regclass, conindid)) end
                union
                select objid::regclass::text, 'drop index ' || objid::regclass, pg_get_indexdef(objid)
-               from pg_attribute join pg_depend on (refobjid, refobjsubid) = (attrelid, attnum)
-               join pg_index on indexrelid = objid and classid = 'pg_class'::regclass
-               where attrelid = %s::regclass and attname = %s""",
-            *(table, column) * 2,
+               from dependent join pg_index on indexrelid = objid and classid = 'pg_class'::regclass
+               where not indisexclusion""",
+            table,
+            column,
         )
         try:
             self.run("; ".join(["savepoint dependent", *(drop for _, drop, _ in found)]))

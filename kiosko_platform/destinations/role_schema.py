@@ -75,6 +75,10 @@ class _UndeletableError(KioskoError):
         super().__init__(f"Kiosko replaces rows by deleting them, so drop {obstacle}.")
 
 
+def _locked() -> KioskoError:
+    return KioskoError(f"Another session held a lock on it for over {LOCK_TIMEOUT}. Run again.")
+
+
 def _comments_of(table: ServedTable) -> str:
     return digest(table.description, [column.description for column in table.columns])
 
@@ -101,7 +105,7 @@ def open_schema(url: DatabaseUrl, target: Target, project_id: str, timeout_secon
             try:
                 yield schema
             except errors.LockNotAvailable:
-                raise KioskoError(f"Another session held a lock on it for over {LOCK_TIMEOUT}. Run again.") from None
+                raise _locked() from None
 
 
 class RoleSchema:
@@ -250,9 +254,12 @@ class RoleSchema:
         self._delete(table.name, stored, delete)
         rows = self._copy(table, queries) if send else 0
         unfit = self._dependents.put_back(indexes)
-        if delete:
-            self._refresh_statistics(table.name)
-        self._describe(table)
+        was_closed = stored.is_withdrawn and bool(stored.columns)
+        is_stale = (delete or was_closed) and not self._refresh_statistics(table.name)
+        if is_stale and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
+            raise _locked()  # The old sample may have values that the role must not see.
+        if stored.comments != _comments_of(table) or not stored.has_columns_of(table):  # It waits for a VACUUM.
+            self._describe(table)
         self._run(
             f"""update {self._state} set columns = %s, versions = %s, exposure = %s, comments = %s
                 where relation = %s::regclass""",
@@ -289,18 +296,20 @@ class RoleSchema:
         return made
 
     def _try_to_empty(self, name: str, stored: StoredTable, partitions: Sequence[str]) -> bool:
-        """Delete these partitions for good. False if someone's foreign key, index or trigger stops that."""
+        """Delete these partitions. False if someone's foreign key, index, trigger or lock leaves a trace of them."""
         try:
             self._run("savepoint emptying; set constraints all immediate")
             with self._dependents.past_row_security(self._path(name)):
                 self._delete(name, stored, partitions)
-                self._refresh_statistics(name)
+                is_refreshed = self._refresh_statistics(name)
         except (psycopg2.DatabaseError, _UndeletableError):
             self._run("rollback to savepoint emptying")
             return False
-        forget = f"update {self._state} set versions = versions - %s::text[] where relation = %s::regclass"
-        self._run(forget, list(partitions), self._path(name))
-        return True
+        # A partition that is still in the statistics stays listed, with a version that no file has.
+        left = json.dumps({} if is_refreshed else dict.fromkeys(partitions, ""))
+        forget = f"update {self._state} set versions = (versions - %s::text[]) || %s where relation = %s::regclass"
+        self._run(forget, list(partitions), left, self._path(name))
+        return is_refreshed
 
     def _delete(self, name: str, stored: StoredTable, partitions: Sequence[str]) -> None:
         if partitions and (obstacle := self._dependents.obstacle(self._path(name))):
@@ -335,8 +344,11 @@ class RoleSchema:
             raise
         return self._cursor.rowcount
 
-    def _refresh_statistics(self, name: str) -> None:
-        """Readers can see sampled values in pg_stats, deleted ones included, until the table is analyzed again."""
+    def _refresh_statistics(self, name: str) -> bool:
+        """Readers can see sampled values in pg_stats, deleted ones included, until the table is analyzed again.
+
+        False if that has to wait for another session.
+        """
         path = self._path(name)
         refresh = f"analyze {path}"
         if not self._run(f"select from only {path} limit 1"):  # Analyzing an empty table would keep the old sample.
@@ -345,10 +357,10 @@ class RoleSchema:
             refresh = f"{one_row}; {refresh}; delete from only {path}"
         try:
             self._run(f"savepoint sample; {refresh}")
-        except (errors.LockNotAvailable, errors.QueryCanceled, errors.DeadlockDetected):
-            raise  # The next run has nothing to delete, so it wouldn't make up for this.
-        except psycopg2.DatabaseError:  # Someone's constraint, index or trigger must not hold up a deletion.
+        except psycopg2.DatabaseError as error:  # Someone's constraint, index or trigger must not hold up a deletion.
             self._run("rollback to savepoint sample")
+            return not isinstance(error, errors.LockNotAvailable | errors.QueryCanceled | errors.DeadlockDetected)
+        return True
 
     def _describe(self, table: ServedTable) -> None:
         path = self._path(table.name)

@@ -1,11 +1,13 @@
 """Who can read a destination, what leaves it when the policy tightens, and what Kiosko leaves alone."""
 
 import shutil
+from contextlib import closing
 
 import pytest
 from psycopg2.errors import InsufficientPrivilege
 
 from kiosko_platform_tests.destinations.warehouse import Warehouse
+from kiosko_platform_tests.till import D1
 
 pytestmark = pytest.mark.server
 RAW = ["ann@example.org", "bob@example.org"]
@@ -214,12 +216,33 @@ def test_indexes_and_constraints_outlast_a_change_of_type(bi):
     )
 
 
-def test_a_key_outlasts_a_change_of_type_in_a_column_that_it_includes(bi):
+@pytest.mark.parametrize(
+    "constraint",
+    ["primary key (id) include (age)", "exclude (id with =) where (age > 0)", "exclude ((age + 1) with =)"],
+)
+def test_a_constraint_outlasts_a_change_of_type_in_a_column_beside_its_key(bi, constraint):
     bi.send()
-    bi.sql("alter table analyst.people add primary key (id) include (age)")
+    bi.sql(f"alter table analyst.people add constraint mine {constraint}")
     bi.people(type="float")
     assert bi.send() == ""
-    assert bi.values("select conname from pg_constraint where conrelid = 'analyst.people'::regclass") == ["people_pkey"]
+    assert bi.values("select conname from pg_constraint where conrelid = 'analyst.people'::regclass") == ["mine"]
+
+
+def test_a_vacuum_holds_up_no_update_and_keeps_no_revoked_row_behind_a_view(bi, monkeypatch):
+    monkeypatch.setattr("kiosko_platform.destinations.role_schema.LOCK_TIMEOUT", "200ms")
+    bi.send()
+    bi.sql("create view public.seen as select email from finance.visits; grant select on public.seen to fin; analyze")
+    sampled = "select most_common_vals::text from pg_stats where tablename = 'visits' and attname = 'email'"
+    with closing(bi.server.connect(bi.database)) as connection, connection.cursor() as vacuum:
+        vacuum.execute("begin; lock finance.visits in share update exclusive mode")
+        bi.visit(D1, "1,ann@example.org", "4,bob@example.org")
+        assert (bi.send(), bi.values("select id from finance.visits", "fin")) == ("", [1, 3, 4])
+        bi.policy(sent=["analyst"])
+        bi.send()
+        assert bi.values("select email from public.seen", "fin") == []
+    bi.policy(raw_pii=False)
+    assert bi.send() == ""
+    assert "bob" not in str(bi.values(sampled, "fin")) and len(bi.values("select email from public.seen", "fin")) == 3
 
 
 def test_not_null_outlasts_a_change_of_type(bi):
