@@ -27,7 +27,7 @@ _PHONE_NUMBERS = [
     rf"{_PHONE_CUE}[.:]? *[0-9]{{3}}(?:[ .-]?[0-9]{{3,4}}){{1,3}}",
 ]
 _START, _END = r"(?:^|[^0-9A-Za-z_-])", r"(?:$|[^0-9A-Za-z_-])"
-_SPACE = "[ \u00a0\u202f]"
+_SPACE = "[ \u00a0\u2009\u202f]"
 """What a space in a pattern stands for. Word processors and web pages group numbers with no-break spaces."""
 PHONE = rf"{_START}(?:{'|'.join(_PHONE_NUMBERS)}){_END}".replace(" ", _SPACE)
 _SHORTEST = len("a@b.cc")
@@ -64,11 +64,12 @@ class NumberKind:
         if not self.checksum:
             return True
         check = import_module(f"stdnum.{self.checksum}").is_valid
-        groups = re.split(f"{_SPACE}|[.-]", number)
+        groups = re.split(f"{_SPACE}|[./-]", number)
         if self.checksum == "iban":  # It may end in letters, so the next word may have been taken for its last group.
             # The library's lists of banks are incomplete.
             return any(check(start, check_country=False) for start in accumulate(groups))
-        return bool(check("".join(groups)))
+        digits = "".join(groups)
+        return bool(check(digits) or check(digits.lstrip("0")))  # Some systems pad a RUT.
 
     def any_is_valid(self, numbers: list[str]) -> bool:
         return any(map(self.is_valid, numbers))
@@ -79,8 +80,8 @@ class NumberKind:
 
 # Sixteen digits in fours, or American Express and Diners Club. The first digit is that of the large issuers.
 _CARD = r"[2-6][0-9]{3}(?:[ .-]?[0-9]{4}){3}|3[04678][0-9]{2}[ -][0-9]{6}[ -][0-9]{4,5}|3[47][0-9]{13}"
-_CARD += r"|3[47][0-9]{2}(?: [0-9]{4}){2} [0-9]{3}"
-_WITH_A_DIGIT = r"(?:[A-Z0-9]{0,3}[0-9]|[0-9][A-Z0-9]{0,3})"
+_CARD += r"|3[47][0-9]{2}(?:[ -][0-9]{4}){2}[ -][0-9]{3}"
+_WITH_A_DIGIT = r"(?:[0-9][A-Z0-9]{0,3}|[A-Z][0-9][A-Z0-9]{0,2}|[A-Z]{2}[0-9][A-Z0-9]?|[A-Z]{3}[0-9])"
 _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
 _DOTTED = r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
 _IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:\.[0-9]{3}){2,3})(?:-?[A-Za-z])?"
@@ -88,12 +89,14 @@ _NUMBER_KINDS = (
     NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
     NumberKind("a bank account", "iban", _IBAN, "iban", r"[A-Za-z]{2}[0-9]{2}(?:[ -]?[A-Za-z0-9]){11,30}"),
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
-    NumberKind("a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", r"[0-9.]{9,11}-?[0-9]{2}"),
+    NumberKind(
+        "a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", r"[0-9.]{9,11}[-/]?[0-9]{2}"
+    ),
     NumberKind("a national id", "br.cpf", r"[0-9]{9}-[0-9]{2}", fewest=5),
     NumberKind("a national id", "es.dni", r"[0-9]{8}-?[A-Z]"),
     NumberKind("a national id", "es.dni", rf"[0-9]{{8}}-?[a-z]|{_DOTTED}-?[A-Za-z]", fewest=5),
     NumberKind("a national id", "es.nie", r"[XYZxyz]-?[0-9]{7}-?[A-Za-z]"),
-    NumberKind("a national id", "cl.rut", _DOTTED + "-[0-9kK]", r"r\.?u\.?t", r"[0-9.]{7,10}-?[0-9kK]"),
+    NumberKind("a national id", "cl.rut", _DOTTED + "-[0-9kK]", r"r\.?u\.?t", r"[0-9.]{7,11}-?[0-9kK]"),
     NumberKind("a national id", "cl.rut", r"[0-9]{7,8}-[0-9kK]", fewest=5),
     NumberKind("a national id", "mx.curp", r"[A-Z]{4}[0-9]{6}[HM][A-Z]{5}[0-9A-Z][0-9]"),
     # These have no checksum: a British insurance number, and a Colombian, Argentine or Peruvian identity card.

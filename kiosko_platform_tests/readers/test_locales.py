@@ -163,3 +163,11 @@ def test_a_format_says_where_the_year_is_beside_a_local_month_name():
 
 def test_a_name_with_an_invisible_character_is_known():
     assert read("date", format_date(date(2026, 10, 15), "long", "ml"), source={"locale": "ml"}) == ["2026-10-15"]
+
+
+@pytest.mark.parametrize(
+    ("locale", "text"),
+    [("en_GB", "3-5 Aug 2026"), ("en_US", "Aug 3-5, 2026"), ("de", "3.-5. August 2026"), ("es", "mar 18/08")],
+)
+def test_a_range_of_days_or_a_day_with_no_year_is_no_date(locale, text):
+    assert read("date", text, source={"locale": locale})[0].startswith("x ")

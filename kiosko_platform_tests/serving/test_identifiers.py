@@ -28,6 +28,7 @@ IDENTIFIERS = [
     *("cédula 1020304050", "Cedula No. 52123456"),
     *("R.U.T. 12531909-2", "DNI 54362315k", "DNI 54.362.315-K", "x2482300w", "CPF nº 39053344705"),
     *("IBAN DE89-3704-0044-0532-0130-00", "card 3782 8224 6310 005"),
+    *("RO32 BTRL RONC RT0C E123 4501", "RUT: 012.531.909-2", "CPF 390533447/05", "card 3782-8224-6310-005"),
 ]
 IDENTIFIERS += [text.replace(" ", space) for text in IDENTIFIERS for space in "\u00a0\u202f" if " " in text]
 ORDINARY = [

@@ -18,6 +18,10 @@ def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool
     words, numbers = pl.col("day").str.extract_all(WORD), pl.col("day").str.extract_all("[0-9]+")
     month = words.list.eval(pl.element().replace_strict(locale.months, default=None, return_dtype=pl.String))
     known = words.list.eval(pl.element().is_in([*locale.months, *locale.fillers])).list.all()
+    # Beside a month's name there are a day and a year. `3-5 Aug 2026` is a range, and in `mar 18/08` it is a weekday.
+    names_a_month = words.list.eval(pl.element().is_in(list(locale.months.keys() - locale.fillers))).list.any()
+    is_pair = numbers.list.len() == 2
+    known &= pl.when(is_pair).then(~pl.col("day").str.contains("[0-9]/[0-9]")).otherwise(~names_a_month)
     # A weekday comes before the month, which matters where `mar` is both.
     parts = parts.with_columns(month=month.list.drop_nulls().list.last(), numbers=numbers, known=known)
     numbers, named = pl.col("numbers"), pl.col("numbers").list.len() == 2
