@@ -278,3 +278,12 @@ def test_a_panic_is_a_failure_and_an_interrupt_is_not(till, collector):
         with pytest.raises(error), openlineage.reported_step(till.workspace, "items", None):
             raise error
     assert [event["eventType"] for event in collector.events] == ["START", "FAIL", "START", "ABORT"]
+
+
+def test_a_failure_names_no_row(till, collector):
+    till.terms(on_violation="reject")
+    till.sell(D1, "ticket-77,tea,N/A")
+    assert "ticket-77" in till.settle().verdict["validity"].detail
+    (failed,) = collector.of("sales", "FAIL")
+    assert failed["run"]["facets"]["errorMessage"]["message"] == f"The delivery of sales for {D1} is rejected"
+    assert "ticket-77" not in json.dumps(collector.events)

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -107,16 +107,26 @@ def _adjust(transport: Transport) -> None:
             _adjust(each)
     elif isinstance(transport, TransformTransport):
         _adjust(transport.transport)
+    elif isinstance(transport, KafkaTransport):
+        transport.flush = False  # It would wait five minutes for a broker that is down.
+        vars(transport)["emit"] = partial(_emit_and_poll, transport)
     else:
         vars(transport)["emit"] = _Pausing(transport.emit)
-    if isinstance(transport, KafkaTransport):
-        transport.flush = False  # It would wait five minutes for a broker that is down.
-    elif isinstance(transport, HttpTransport):
+    if isinstance(transport, HttpTransport):
         # The default would spend nine seconds of a step on a collector that is down, or as long as that asks for.
         if transport.config.retry == DEFAULT_RETRY_CONFIG:
             once = {"total": 1, "respect_retry_after_header": False, "raise_on_status": False}
             transport.config.retry = DEFAULT_RETRY_CONFIG | once
         transport.session.hooks["response"].append(_refuse_redirect)
+
+
+def _emit_and_poll(transport: KafkaTransport, event: Any) -> None:
+    """Until the producer is polled, it keeps the events that it has sent, and reports none that it couldn't."""
+    try:
+        type(transport).emit(transport, event)
+    finally:
+        if transport.producer is not None:
+            transport.producer.poll(0)
 
 
 def _refuse_redirect(response: Any, **_: object) -> None:

@@ -74,10 +74,9 @@ def _run_facets(workspace: Workspace, day: date | None, error: BaseException | N
         zone = ZoneInfo(workspace.project.policy.schedule.timezone)
         start, end = (datetime.combine(each, time(), zone).isoformat() for each in (day, day + timedelta(1)))
         facets["nominalTime"] = nominal_time_run.NominalTimeRunFacet(start, end, producer=PRODUCER)
-    if error:
-        facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(
-            safe_message(error), "python", producer=PRODUCER
-        )
+    if error:  # The checks' details come after its first sentence, and may name a row.
+        message = safe_message(error).partition(". ")[0]
+        facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(message, "python", producer=PRODUCER)
     return facets
 
 
