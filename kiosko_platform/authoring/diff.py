@@ -7,7 +7,7 @@ or missing values.
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -24,6 +24,8 @@ Kind = Literal["breaking", "lowered", "compatible", "wording"]
 Bump = Literal["major", "minor", "patch"]
 Judge = Callable[[Any, Any], Kind]
 BUMPS: dict[Kind, Bump] = {"breaking": "major", "lowered": "major", "compatible": "minor", "wording": "patch"}
+_WORDS = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+"""Of SQL. Space between them means nothing, and space in quotes does."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,8 @@ JUDGED_TOGETHER = {
 def compare(old: Contract, new: Contract) -> Difference:
     changes = [*_key_changes(_settled(old), _settled(new)), *_rule_changes(old, new), *_column_changes(old, new)]
     changes += check_changes(old.checks, new.checks)
+    if old.daily and old.event_column and not (new.event_column or new.keys):  # Nothing then holds a repeated record.
+        changes = [replace(each, kind="breaking") if each.key == "event_time" else each for each in changes]
     return Difference(old, new, gravest_first(changes))
 
 
@@ -241,7 +245,7 @@ def check_changes(old: Sequence[SqlCheck], new: Sequence[SqlCheck]) -> Iterator[
         if not (was and now):
             yield change_of(stricter, None, key, was and was.kind, now and now.kind)
             continue
-        if (was.kind, was.sql.split()) != (now.kind, now.sql.split()):
+        if (was.kind, _WORDS.findall(was.sql)) != (now.kind, _WORDS.findall(now.sql)):
             yield change_of(stricter, None, f"{key}.{now.kind}", None, "edited")
         yield from _field_changes(stricter, key, was, now, "severity")
         yield from _field_changes("wording", key, was, now, "description")

@@ -1,6 +1,6 @@
 """What changed between two versions of a project: its contracts, models and policy, and who sees what."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,10 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
     for was, now in _paired(old, new):
         due = None
         if was and now and was.contract and now.contract:
-            difference: Difference = compare(was.contract, now.contract)
+            declared = compare(was.contract, now.contract).changes
+            protections = before.tables[was.name].protections, after.tables[now.name].protections
+            inherited = _inherited_lowerings(declared, *protections)
+            difference = Difference(was.contract, now.contract, gravest_first([*declared, *inherited]))
             changes, due = difference.changes, None if difference.version_ok else difference.version_due
         elif was and now and not (was.contract or now.contract):
             protections = before.tables[was.name].protections, after.tables[now.name].protections
@@ -77,6 +80,16 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
         [name for name in new.policy.roles | old.policy.roles if name in roles],
     )
     return ProjectDifference(tables, gravest_first(_policy_changes(old.policy, new.policy)), access, affected)
+
+
+def _inherited_lowerings(
+    declared: Iterable[Change], before: Mapping[str, ColumnProtection], after: Mapping[str, ColumnProtection]
+) -> Iterator[Change]:
+    """A dataset's column may have had its protection from one that it refers to."""
+    own = {change.column for change in declared if change.kind == "lowered"}
+    for name in (name for name in before if name in after and name not in own):
+        if before[name].protection and not after[name].covers(before[name]):
+            yield change_of("lowered", name, "protection", str(before[name]), str(after[name]))
 
 
 def _paired(old: Project, new: Project) -> Iterator[tuple[Table | None, Table | None]]:

@@ -233,3 +233,14 @@ def test_a_percent_unit_changes_a_workbooks_values_and_days_that_become_due_may_
         contract(f"source: {{files: 'd/{{date}}.csv'{end}}}") for end in ("", ", due_until: 2026-01-01")
     )
     assert (gravest(open_ended, ended), gravest(ended, open_ended)) == ("compatible", "breaking")
+
+
+def test_without_a_key_the_event_time_is_what_holds_a_repeated_record():
+    columns = "schema: [{name: a, type: date}], source: {files: '{date}.csv'}"
+    assert gravest(contract(f"{columns}, event_time: a"), contract(columns)) == "breaking"
+
+
+@pytest.mark.parametrize(("sql", "kind"), [("from d  where  a = 'x  y'", None), ("from d where a = 'x y'", "breaking")])
+def test_space_in_a_checks_sql_counts_only_in_quotes(sql, kind):
+    old, new = (contract(f'checks: [{{name: c, failing_rows: "{each}"}}]') for each in ("from d where a = 'x  y'", sql))
+    assert gravest(old, new) == kind

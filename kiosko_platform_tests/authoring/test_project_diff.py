@@ -114,3 +114,10 @@ def test_a_version_that_does_not_load_is_named(new):
     new.edit("contracts/orders_contract.yaml", "nullable", "nullible")
     said = kiosko("contract", "diff", new.root.with_name("old"), new.root, status=2).stderr
     assert f"The project at {new.root} doesn't load" in said and "nullible" in said
+
+
+def test_a_dropped_reference_lowers_the_protection_that_came_through_it(new):
+    for shop, reference in ((Shop(new.root.with_name("old")), {"references": "people.email"}), (new, {})):
+        shop.contract("people", [{"name": "email", "type": "string", "pii": True, "unique": True}])
+        shop.contract("visits", [{"name": "who", "type": "string", "classification": "internal", **reference}])
+    assert changes(diff(new, status=1))[0] == ("visits", "lowered", "who", "protection")

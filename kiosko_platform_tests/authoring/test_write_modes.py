@@ -54,6 +54,27 @@ def test_full_dumps_are_drafted_as_replace(shop):
     assert shop.table("crm").height == 42
 
 
+@pytest.mark.parametrize(
+    ("name", "header", "line"),
+    [
+        (
+            "products",
+            "product_id,store_id,qty,updated_at",
+            lambda i, n, day: f"{i // 2},{i % 2},{i + n},{day}T10:0{i % 2}:00Z",
+        ),
+        (
+            "orders",
+            "order_id,line,qty,updated_at",
+            lambda i, n, day: f"{n * 50 + i // 3},{i % 3},{i},{day}T10:0{i % 3}:00Z",
+        ),
+        ("sales", "product_id,units", lambda i, n, _: f"{i},{i if (i + n) % 7 == 0 else 0}"),
+    ],
+)
+def test_a_mode_that_could_hide_stores_lines_or_days_is_only_offered(shop, name, header, line):
+    contract, draft = drafted(shop, name, header, lambda n, day: [line(i, n, day) for i in range(60)])
+    assert contract.write_mode == "append" and "# write_mode:" in draft
+
+
 def test_a_drafted_dump_that_is_cut_short_deletes_no_row(shop):
     drafted(shop, "crm", "customer_id,credit", lambda n, _: [f"{i},{i + (i == n)}" for i in range(40)])
     shop.settle()

@@ -71,10 +71,15 @@ def _as_dumps(rows: pl.DataFrame, key: str) -> tuple[_Keys, bool] | None:
     if len(days) < 2 or _share_repeated(rows, key, DAY) > FEW:
         return None
 
-    def returning(column: str) -> float:
-        return median(float(a[column].is_in(b[column].implode()).sum()) / a.height for a, b in pairwise(days))
+    def returning(column: str, among: pl.Expr) -> float:
+        found = (a.filter(among)[column].is_in(b[column].implode()) for a, b in pairwise(days))
+        return median(float(each.sum()) / len(each) if len(each) else 0 for each in found)
 
-    share, is_sure = returning(key), returning(_ROW) > 0.5
+    # Rows with the commonest values, such as a day's 0 units sold, are unchanged by chance.
+    values = pl.struct(pl.exclude(key, _ROW, DAY)).hash() if rows.width > 3 else pl.lit(0)
+    commonest = rows.select(values.mode().min()).item()
+    telling = pl.lit(True) if rows.select(values.n_unique()).item() == 1 else values != commonest
+    share, is_sure = returning(key, pl.lit(True)), returning(_ROW, telling) > 0.5
     if share < (2 / 3 if is_sure else MOSTLY):
         return None
     why = f"{percent(share)} of a day's keys are in the next day's files too, so each looks like a full dump."
@@ -104,7 +109,15 @@ def _as_changes(
     varied = [name for name in columns if name != key and versions[name].n_unique() > 2]
     stays = (changed.group_by(key).agg(pl.col(name).n_unique() == 1)[name] for name in varied)
     is_same_thing = any(each.sum() >= MOSTLY * len(each) for each in stays)
-    return keys, is_own and bool(sequence or deletes or (is_same_thing and share > FEW))
+    is_sure = is_own and bool(sequence or deletes or (is_same_thing and share > FEW))
+    return keys, is_sure and not _has_second_part(versions, key, [name for name in columns if name != sequence])
+
+
+def _has_second_part(versions: pl.DataFrame, key: str, names: list[str]) -> bool:
+    """Whether a day's rows of one key mostly differ in another id, as an order's lines or a product's stores do."""
+    others = [name for name in names if name != key and (words.ID.search(name) or words.LINE.search(name))]
+    repeated = versions.filter(pl.len().over(key, DAY) > 1).group_by(key, DAY).agg(pl.col(others).n_unique() > 1)
+    return any(2 * repeated[name].sum() > repeated.height for name in others)
 
 
 def _share_repeated(rows: pl.DataFrame, *names: str) -> float:
