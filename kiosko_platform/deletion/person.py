@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.checksum import sha256_of
+from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.ingest.correcting import by_name
@@ -17,6 +18,7 @@ from kiosko_platform.ingest.intake.redaction import is_rewritable
 from kiosko_platform.ingest.intake.shared_files import held_by, legal_holds, sharing_files, sheets_of
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.readers.chunks import FILE, LINE, RECORD
+from kiosko_platform.readers.registry import header_of
 from kiosko_platform.record.corrections import Correction, corrections
 from kiosko_platform.record.days import PartitionVersion, records
 from kiosko_platform.record.partition import Partition
@@ -162,8 +164,21 @@ def _in_strays(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]
                         yield Found(workspace.label(place), len(matcher.spans_in(content)), note)
                     except UnreadableError as error:
                         # Any other is no file of this dataset, such as a PDF or what a file manager has left.
-                        if "source.encoding" in str(error) and not is_ignored(place.name):
-                            yield Found(workspace.label(place), None, f"it is in another encoding, and {note}")
+                        is_encoded = "source.encoding" in str(error) and not is_ignored(place.name)
+                        if is_encoded and not _has_other_columns(content, matcher.contract):
+                            why = f"couldn't be searched, as it is in another encoding, and {note}"
+                            yield Found(workspace.label(place), None, why)
+
+
+def _has_other_columns(path: Path, contract: Contract) -> bool:
+    """Whether a file that isn't in the contract's encoding is plainly another dataset's. Any bytes read as Latin-1."""
+    source = contract.source.model_copy(update={"encoding": "latin-1"})
+    try:
+        header_of(path, contract.model_copy(update={"source": source}))
+    except UnreadableError as error:
+        headings = "".join(heading for column in contract.columns for heading in (column.name, *column.aliases))
+        return "source.encoding" not in str(error) and headings.isascii()
+    return False
 
 
 def _contents(workspace: Workspace, path: Path, taken: Container[Path]) -> Iterator[tuple[Path, Path]]:

@@ -181,7 +181,8 @@ def days_text(days: Iterable[date | None]) -> str:
 def missing_text(contract: Contract, days: list[date]) -> str:
     span = days_text(days) if len(days) <= 3 else f"between {days[0]} and {days[-1]}"
     what, remedy = ("rows", "Check the database") if contract.source.database else ("file", "Have them sent")
-    return f"no {what} for {plural(len(days), 'due day')} ({span}). {remedy}, or set source.end, days or closed"
+    otherwise = "or set source.end, source.days or source.closed"
+    return f"no {what} for {plural(len(days), 'due day')} ({span}). {remedy}, {otherwise}"
 
 
 def governance_notes(workspace: Workspace) -> list[str]:

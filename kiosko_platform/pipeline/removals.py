@@ -80,11 +80,12 @@ def forget(
     """
     workspace = apply_contracts(workspace) if apply else workspace
     entry, matcher = erasure_of(workspace, dataset, column, value, reason, apply)
-    found, own = search(workspace, matcher), published_rows(workspace, matcher)
+    places, own = search(workspace, matcher), published_rows(workspace, matcher)
+    found = [place for place in places if place.rows is not None]
     # Once the person's rows are gone, nothing leads to these.
     others = list(referring(workspace, dataset, own))
     same_keys = [*other_versions(workspace, matcher), *held_repeats(workspace, matcher, own)]
-    left, deleted = [place for place in found if place.note], []
+    left, deleted = [place for place in places if place.note], []
     earlier = log_of(workspace, dataset).state().erasures
     was_erased = any((each.column, each.tokens) == (entry.column, entry.tokens) for each in earlier)
     if apply:
@@ -98,7 +99,7 @@ def forget(
         left = [replace(place, note=place.note or "couldn't be rewritten") for place in search(workspace, matcher)]
         advice = ". Then refresh any materialized view of its tables"
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
-        left += _materialized_views(workspace, dataset, unreached) if found else []
+        left += _materialized_views(workspace, dataset, unreached) if places else []
         left += misplaced(workspace, dataset, column, value)
     for twin in removed_twins(workspace, dataset):
         note = f"it read the same source, and can't be searched. Delete it: kiosko source retire {twin}"

@@ -1,5 +1,7 @@
 """What a deletion must leave, and what it must not, when it is cut short or takes a file's only example of a key."""
 
+import json
+
 import pytest
 
 from kiosko_platform.deletion.withdrawal import log_withdrawal, withdrawal_of
@@ -50,3 +52,16 @@ def test_text_from_before_a_column_was_json_is_withheld(books):
     books.settle()
     books.settle(rejudge=True)
     assert books.rows("id") == ["2"]
+
+
+@pytest.mark.parametrize(("header", "is_named"), [("id,email", True), ("article,price", False)])
+def test_a_stray_in_another_encoding_is_no_find_and_is_named_unless_it_has_other_columns(shop, header, is_named):
+    shop.contract("people", [{"name": "id", "type": "integer"}, {"name": "email", "type": "string", "pii": True}])
+    shop.deliver("people.csv", "id,email\n1,ann@example.org\n")
+    shop.deliver("old (1).csv", f"{header}\n2,Müller\n".encode("cp1252"))
+    shop.settle()
+    report = json.loads(shop.kiosko("forget", "people", "id=7", "--reason", "asked", "--json").stdout)
+    assert (report["found"], ["couldn't be searched" in each["note"] for each in report["left"]]) == (
+        [],
+        [True] * is_named,
+    )

@@ -189,8 +189,8 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
     if as_json:
         print_json(asdict(done))
     else:
-        if searched := [(place.place, place.rows) for place in done.found if place.rows is not None]:
-            print_table(["place", "rows"], searched, f"Found in {dataset}")
+        if done.found:
+            print_table(["place", "rows"], [(place.place, place.rows) for place in done.found], f"Found in {dataset}")
             if done.derived:
                 made = f"Made again without them{', unless named below' if done.left else ''}"
                 say(f"{made if apply else 'Not searched, as --apply makes them again'}: {', '.join(done.derived)}")
