@@ -63,7 +63,7 @@ def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
     last = logged.latest[file].sha256 if file else None
     if (
         name in offered
-        and not source.is_down
+        and not source.outage
         and not (file and logged.latest[file].version == source.version(offered[name]))
     ):
         with source, workspace.disk.scratch() as folder:

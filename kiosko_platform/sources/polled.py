@@ -54,6 +54,8 @@ class Inventory(StoredModel):
     """Rows of a table that belong to no day, and so to no item."""
     state: str | None = None
     """While a database gives the same, there is no need to sum up its rows again."""
+    unsettled: list[date | None] = []
+    """The days that changed between the poll and their extract. After the next poll they are extracted again."""
     listed_at: datetime | None = None
     """When the last poll that succeeded began."""
     polled_at: datetime | None = None
@@ -100,8 +102,8 @@ class PolledSource(Source):
         vars(self).pop("inventory", None)
 
     @property
-    def is_down(self) -> bool:
-        return self.inventory.failure is not None
+    def outage(self) -> str | None:
+        return self.inventory.failure
 
     @property
     def is_due(self) -> bool:
@@ -115,7 +117,7 @@ class PolledSource(Source):
         """Look at the source, and store what it offers or why it can't be reached. `days` are checked however old."""
         with self.workspace.disk.lock(self._lock_name):
             before, now = self._stored(), datetime.now(UTC)
-            known = before if before.settings == self._settings else Inventory(items=before.items)
+            known = before if before.settings == self._settings else Inventory(items=before.items, files=before.files)
             try:
                 found = self._list(known, now, days).model_copy(update={"listed_at": now, "settings": self._settings})
             except Exception as error:  # Whatever a driver raises, the other datasets must run.
@@ -143,8 +145,8 @@ class PolledSource(Source):
 
     def fetch(self, item: SourceItem, folder: Path) -> Fetched:
         """After one failure, other days don't each wait for the source. The next poll tries it again."""
-        if self.inventory.failure:
-            raise SourceError(self.inventory.failure)
+        if self.outage:
+            raise SourceError(self.outage)
         target = copy_path(folder, item.name)
         try:
             self._copy(item, target)

@@ -73,9 +73,9 @@ class Source(ExitStack, ABC):
         """Say what is fetched next, so that a source that can may get several at once."""
 
     @property
-    def is_down(self) -> bool:
-        """Whether it is known that nothing can be fetched for now."""
-        return False
+    def outage(self) -> str | None:
+        """The cause, if it is known that nothing can be fetched for now."""
+        return None
 
     def manifest(self, name: str) -> SentManifest | None:
         """The manifest that came with the item of this name."""

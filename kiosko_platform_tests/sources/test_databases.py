@@ -9,6 +9,7 @@ import sys
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, timedelta
 from random import Random
+from threading import Timer
 
 import polars as pl
 import pytest
@@ -554,3 +555,41 @@ def test_a_sqlite_view_that_never_answers_is_given_up(shop, database):
     declare(shop, {"database": TABLE | {"timeout_seconds": 1}}, ID)
     poll_sources(shop.workspace)
     assert "did not answer within 1 s" in problems(shop)[0]
+
+
+def before_the_next_extract(monkeypatch, action):
+    copy, pending = table.DatabaseTable._copy, [action]
+    monkeypatch.setattr(
+        table.DatabaseTable, "_copy", lambda *arguments: (pending and pending.pop()(), copy(*arguments))
+    )
+
+
+@only("postgres")
+def test_a_reload_that_commits_while_the_extract_waits_is_seen_whole(shop, database, sales, monkeypatch):
+    sales(4, 2)
+    with closing(database.server.connect(database.name)) as job, job.cursor() as cursor:
+        commit = Timer(0.5, cursor.execute, ["commit"])
+        reload = "begin; create temp table kept as table sales; truncate sales; insert into sales table kept"
+        before_the_next_extract(monkeypatch, lambda: (cursor.execute(reload), commit.start()))
+        shop.settle()
+        commit.join()
+    assert ids(shop) == [1, 2, 3, 4]
+
+
+def test_a_day_that_was_extracted_half_reloaded_is_extracted_again(shop, database, sales, monkeypatch):
+    sales(4, 2)
+    before_the_next_extract(monkeypatch, lambda: database("delete from sales where id = 2"))
+    shop.settle()
+    assert ids(shop) == [1, 3, 4]
+    sales(2, 2)  # The day has the checksum again that the poll saw.
+    shop.settle()
+    assert ids(shop) == [1, 2, 3, 4]
+
+
+@only("mariadb")
+def test_a_poll_that_is_given_up_leaves_no_query_on_the_server(shop, database):
+    database("create view sales as select benchmark(1e10, md5(rand())) as id")
+    declare(shop, {"database": TABLE | {"timeout_seconds": 1}}, ID)
+    poll_sources(shop.workspace)
+    assert "did not answer within 1 s" in problems(shop)[0]
+    database("set lock_wait_timeout = 10; drop view sales")  # It would wait for that query, and fail.

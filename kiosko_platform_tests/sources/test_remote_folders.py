@@ -11,6 +11,7 @@ import pytest
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.pipeline.polling import poll_sources
 from kiosko_platform.sources.remote import folder
+from kiosko_platform.storage.incidents import incidents
 from kiosko_platform_tests.servers.processes import HOST, PASSWORD, free_port
 from kiosko_platform_tests.servers.relay import relay
 from kiosko_platform_tests.servers.s3 import ACCESS_KEY, SECRET_KEY
@@ -325,3 +326,39 @@ def test_a_closed_folder_matters_only_if_the_pattern_can_match_it(shop, remote, 
     closed.append(ago(2))
     shop.settle()
     assert f"may not read {ago(2)}" in problems(shop)[0]
+
+
+@ON_SFTP
+@pytest.mark.parametrize("failure", [OSError("Failure"), ConnectionResetError(104, "Connection reset by peer")])
+def test_a_failed_fetch_leaves_no_day_missing_and_a_locked_file_fails_only_its_own(shop, remote, monkeypatch, failure):
+    import paramiko  # It is an extra.
+
+    opening = paramiko.SFTPClient.open
+
+    def failing(session, path):
+        if ago(3) in path:
+            raise failure
+        return opening(session, path)
+
+    for days in (3, 2, 1):
+        remote.put(f"sales/{ago(days)}.csv", rows(days))
+    with monkeypatch.context() as patch, pytest.raises(KioskoError, match=failure.args[-1]):
+        patch.setattr(paramiko.SFTPClient, "open", failing)
+        shop.settle()
+    assert ids(shop) == ([] if failure.errno else [1, 2])
+    assert {each.kind for each in incidents(shop.workspace).open.values()} <= {"failed run", "failed source"}
+    shop.settle()
+    assert (ids(shop), problems(shop)) == ([1, 2, 3], [])
+
+
+@ON_S3
+def test_a_new_start_opens_only_the_zip_files_that_it_adds(shop, remote, monkeypatch):
+    for days in (3, 2):
+        remote.put(f"sales/{ago(days)}.zip", zipped({"a.csv": rows(days)}))
+    declare(shop, {"files": "sales/{date}.csv", "remote": remote.keys, "start": ago(2)}, ID, EMAIL)
+    shop.settle()
+    opened, open_file = set(), folder.open_file
+    monkeypatch.setattr(folder, "open_file", lambda server, file: (opened.add(file.name), open_file(server, file))[1])
+    shop.edit("contracts/sales.yaml", ago(2), ago(3))
+    shop.settle()
+    assert (ids(shop), opened) == ([2, 3], {f"sales/{ago(3)}.zip"})

@@ -9,12 +9,14 @@ from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, Spans, matcher_for
+from kiosko_platform.ingest.intake.hours import hour_of_file
 from kiosko_platform.ingest.intake.redaction import scrub
 from kiosko_platform.ingest.intake.shared_files import has_removed_rows_on_other_sheets
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.entries import Entry, FirstRun, Moved, Received, Redacted
 from kiosko_platform.record.identity import unused_id
 from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.connecting import SourceError
 from kiosko_platform.sources.discovery import files_of, source_for
 from kiosko_platform.sources.source import Fetched, Files, Source, SourceItem
 
@@ -34,7 +36,7 @@ def versions_of(partition: Partition, files: Files) -> dict[str, str]:
     source, dataset = source_for(partition.workspace, partition.contract), partition.log.state()
     if partition.day and partition.day in dataset.expired:
         return {}
-    if source.is_down:  # What it listed before can't be fetched, and must not hold up a correction or an erasure.
+    if source.outage:  # What it listed before can't be fetched, and must not hold up a correction or an erasure.
         record = partition.record
         return {name: version for name, version in record.seen.items() if name in files} if record else {}
     state = dataset.partition(partition.day)
@@ -50,12 +52,14 @@ def offers_any(partition: Partition, files: Files) -> bool:
     """Whether `versions_of` has any. Only if something of the day was removed does it take their content to tell."""
     if partition.state.withdrawn or partition.day in partition.log.state().expired:
         return bool(versions_of(partition, files))
-    return bool(files) and not source_for(partition.workspace, partition.contract).is_down
+    return bool(files) and not source_for(partition.workspace, partition.contract).outage
 
 
 def receive(partition: Partition, files: Files, as_of: datetime | None = None) -> Receipt:
     """Log what is new or renamed, and keep a copy of it. The caller holds the dataset's lock."""
     source = source_for(partition.workspace, partition.contract)
+    if source.outage and files and not partition.record:  # Its files are there, so the day must not count as missing.
+        raise SourceError(source.outage)
     _note_first_run(partition, source)
     receipt, before = Receipt(seen=versions_of(partition, files)), partition.state
     with source, partition.workspace.disk.scratch() as folder:
@@ -75,6 +79,7 @@ def receive(partition: Partition, files: Files, as_of: datetime | None = None) -
                 receipt.unreadable[name] = f"{name} {error}"
         contents = {name: contents[name] for name in receipt.seen if name in contents}
         moves = _moves(partition, contents, fetched, set(receipt.seen))
+        moves = [move for move in moves if not _came_anew(partition, move, source, files[move.name])]
         partition.log.append(moves)
         entries: list[Entry] = []
         matcher = matcher_for(partition) if fetched else None
@@ -128,6 +133,18 @@ def _moves(
         if moved and moved not in moves and own not in published and (not own or moved in published):
             moves[moved] = Moved(day=partition.day, file=moved, name=name)
     return list(moves.values())
+
+
+def _came_anew(partition: Partition, move: Moved, source: Source, item: SourceItem) -> bool:
+    """Where a file's hour or its turn counts, a later file with the content of a cleared one is not that one."""
+    contract, gone = partition.contract, partition.state.latest[move.file]
+    goes_by_arrival = contract.delivers == "changes" and not contract.sequence_by
+    if not goes_by_arrival and hour_of_file(partition, move.name) == hour_of_file(partition, gone.name):
+        return False
+    try:
+        return source.arrival(item).time > gone.time
+    except UnreadableError:  # Receiving it will say what is wrong with its manifest.
+        return False
 
 
 def _suffix(path: Path) -> str:

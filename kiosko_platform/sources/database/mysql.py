@@ -175,6 +175,10 @@ class MySqlReader(DatabaseReader):
         )
 
     def checksums(self, since: date | None) -> dict[date | None, Checksum]:
+        # The server gives up soon after Kiosko has, so that no abandoned query goes on loading it.
+        seconds, is_mariadb = self.config.timeout_seconds + 1, "MariaDB" in self.connection.get_server_info()
+        with suppress(pymysql.OperationalError):  # A compatible server may have neither setting.
+            self.rows(f"set max_statement_time = {seconds}" if is_mariadb else f"set max_execution_time = {seconds}000")
         row = ", ".join(f"quote({self._hashed_bytes(name)})" for name in self.types)
         sums = f"count(*), sum(cast(conv(left(sha2(concat({row}), 224), 15), 16, 10) as unsigned))"
         if not self.config.day_column:
@@ -186,7 +190,7 @@ class MySqlReader(DatabaseReader):
             where = f"{self._from_and_until(since)[0]} or {column} < '{EARLIEST_DAY}' or {column} is null"
         return self.by_day(self.rows(f"select {key}, {sums} from {self.relation} where {where} group by 1"), zoned)
 
-    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> None:
+    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> int:
         rewrite: dict[int, Callable[[Any], Any]] = {}
         for position, (name, kind) in enumerate(self.types.items()):
             if kind == FIELD_TYPE.FLOAT:
@@ -203,12 +207,13 @@ class MySqlReader(DatabaseReader):
         cursor = self.connection.cursor(SSCursor)
         cursor.execute(f"{select} limit {limit}" if limit else select)
         try:
-            write_csv(path, list(self.types), cursor, rewrite)
+            count = write_csv(path, list(self.types), cursor, rewrite)
         except UnicodeDecodeError:
             raise UnreadableError("has text that is not valid UTF-8. Correct it in the database.") from None
         finally:  # After a failure PyMySQL would go on reading the rest, from a connection that is closed by then.
             cursor._result.unbuffered_active = False
         self._require_whole(cursor)
+        return count
 
     def _require_whole(self, cursor: Any) -> None:
         """The server cuts some results short, and only warns. Its other warnings may quote values."""

@@ -61,7 +61,8 @@ class _Column(NamedTuple):
 @contextmanager
 def open_postgres(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Iterator["PostgresReader"]:
     with connect(url, config.timeout_seconds, is_source=True) as connection:
-        connection.set_session(isolation_level="REPEATABLE READ", readonly=True)
+        # Each reading is one statement. An older snapshot would see no rows in a table that was just reloaded.
+        connection.set_session(isolation_level="READ COMMITTED", readonly=True)
         reader = PostgresReader(connection, config, timezone)
         reader.rows("; ".join(f"set local {name} = '{value}'" for name, value in _SETTINGS.items()))
         yield reader
@@ -126,7 +127,7 @@ class PostgresReader(DatabaseReader):
         groups = f"select {key} as key, {sums} from {self.relation} where {where} group by 1"
         return self.by_day(self.rows(f"select key::text, count, sum from ({groups}) as groups"), zoned)
 
-    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> None:
+    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> int:
         texts = [self._text(column, is_number(column.name)) for column in self.columns]
         if len(texts) == 1:  # A blank line is no record.
             texts = [f"coalesce(nullif(concat({texts[0]}), ''), ' ')"]
@@ -141,6 +142,7 @@ class PostgresReader(DatabaseReader):
         select = f"select {values} from {self.relation} where {where} limit {limit or 'all'}"
         with path.open("wb", buffering=1 << 16) as file, self._watched(lambda: path.stat().st_size):
             self.cursor.copy_expert(f"copy ({select}) to stdout (format csv, header)", file)
+        return int(self.cursor.rowcount)
 
     def _text(self, column: _Column, is_number: bool) -> str:
         value = self.quoted(column.name)

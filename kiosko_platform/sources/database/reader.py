@@ -85,8 +85,11 @@ class DatabaseReader(ABC):
         """Sum up each day's rows from that day on. Rows with no day, and all rows of a snapshot, are under None."""
 
     @abstractmethod
-    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> None:
-        """Write a day's rows, or all rows, as CSV. `is_number` says which columns the gate will read as numbers."""
+    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> int:
+        """Write a day's rows, or all rows, as CSV, and return how many.
+
+        `is_number` says which columns the gate will read as numbers.
+        """
 
     @abstractmethod
     def definition(self) -> TableDefinition: ...
@@ -158,14 +161,18 @@ class DatabaseReader(ABC):
 
 def write_csv(
     path: Path, names: Sequence[str], rows: Iterable[Sequence[Any]], rewrite: Mapping[int, Callable[[Any], Any]]
-) -> None:
+) -> int:
     """`rewrite` has a function for the position of each column whose values aren't right as they come.
 
     The empty row of a single column is written as a space, since a blank line is what is left of an erased record.
     """
 
+    count = 0
+
     def rewritten() -> Iterator[list[Any]]:
+        nonlocal count
         for row in map(list, rows):
+            count += 1
             for position, function in rewrite.items():
                 if row[position] is not None:
                     row[position] = function(row[position])
@@ -176,6 +183,7 @@ def write_csv(
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         writer.writerow(names)
         writer.writerows(rewritten())
+    return count
 
 
 def bytes_as_text(value: object) -> object:

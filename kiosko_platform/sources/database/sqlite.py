@@ -143,7 +143,9 @@ class SqliteReader(DatabaseReader):
                 both[1] += int.from_bytes(blake2b(ascii(row).encode(), digest_size=8).digest())
         return {day: Checksum(*both) for day, both in sums.items()}
 
-    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> None:
+    def extract(self, day: date | None, path: Path, is_number: Callable[[str], bool], limit: int | None = None) -> int:
+        if limit:  # A draft's sample, which no poll comes before.
+            self._expect_a_row()
         rows: Iterator[tuple[Any, ...]]
         if day:
             # Times are text here, and an offset can put one in a neighbouring day. So SQLite only narrows them down.
@@ -154,7 +156,7 @@ class SqliteReader(DatabaseReader):
         else:
             rows = self.connection.execute(f"select * from {self.relation} limit {limit or -1}")
         rewrite = {n: _number if is_number(name) else bytes_as_text for n, name in enumerate(self._names)}
-        write_csv(path, self._names, rows, rewrite)
+        return write_csv(path, self._names, rows, rewrite)
 
     def definition(self) -> TableDefinition:
         """It has no types, as SQLite doesn't keep a column to its declared one."""

@@ -28,7 +28,7 @@ class DatabaseTable(PolledSource):
         return open_database(self.config, self.contract.source.timezone, self.workspace.project.root)
 
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
-        source, since = self.contract.source, self._first_day_to_check(before, days)
+        source, since = self.contract.source, self._first_day_to_check(before, [*days, *filter(None, before.unsettled)])
         last_day = self._last_day(now)
         with self._open() as reader:
             state = digest(reader.state, since, last_day) if reader.state else None
@@ -48,7 +48,7 @@ class DatabaseTable(PolledSource):
             first = since if before.listed_at else min(filter(None, found), default=last_day) - timedelta(1)
             found = {day: Checksum(0, 0) for day in by_day if day and day >= (first or date.min)} | found
         for day, checksum in found.items():
-            version = digest(*checksum, layout)
+            version = digest(*checksum, layout, *([now] if day in before.unsettled else []))
             is_offered = not day or (source.spans(day) and day <= last_day)
             if is_offered and (day not in by_day or by_day[day][1].version != version):
                 listed = Listed(day=day, version=version, size=checksum.rows, modified=now)
@@ -77,4 +77,8 @@ class DatabaseTable(PolledSource):
     def _copy(self, item: SourceItem, target: Path) -> None:
         numbers = {key for column in self.contract.columns if column.type in NUMBERS for key in column.header_keys}
         with self._open() as reader:
-            reader.extract(item.day, target, lambda name: header_key(name) in numbers)
+            rows = reader.extract(item.day, target, lambda name: header_key(name) in numbers)
+        if rows != self.size(item):  # It may be half reloaded, and have the poll's checksum again when that is done.
+            with self.workspace.disk.lock(self._lock_name):
+                stored = self._stored()
+                self._store(stored.model_copy(update={"unsettled": [*stored.unsettled, item.day], "state": None}))

@@ -43,11 +43,12 @@ class RemoteFolder(PolledSource):
                 entry = files[name] = _entry(file, before, now)
                 if not takes(self.pattern, name) or split_name(name)[1]:
                     continue
+                if not self._is_for_its_days(name):  # It is never opened. Old files are often in an archive.
+                    items |= self._items(name, entry)
+                    continue
                 manifest = listed.get(name + MANIFEST_SUFFIX)
                 try:
-                    if not self._is_for_its_days(name):  # It is never opened. Old files are often in an archive.
-                        files[name] = entry = entry.model_copy(update={"is_whole": True})
-                    elif manifest:
+                    if manifest:
                         files[manifest.name] = _with_text(server, manifest, _entry(manifest, before, now))
                     if not entry.is_whole and self._is_whole(server, entry, manifest, now):
                         files[name] = _with_members(server, file, entry).model_copy(update={"is_whole": True})
@@ -87,7 +88,8 @@ class RemoteFolder(PolledSource):
 
     def unfinished_files(self) -> list[str]:
         waiting = (name for name, file in self.inventory.files.items() if not file.is_whole and not file.refusal)
-        return [name for name in waiting if not is_ignored(name) and takes(self.pattern, name)]
+        wanted = (name for name in waiting if takes(self.pattern, name) and self._is_for_its_days(name))
+        return [name for name in wanted if not is_ignored(name)]
 
     def manifest(self, name: str) -> SentManifest | None:
         file = self.inventory.files.get(split_name(name)[0] + MANIFEST_SUFFIX)

@@ -111,7 +111,7 @@ class S3Folder:
             except (exceptions.PreconditionError, FileNotFoundError):
                 raise ChangedError(file.name) from None
             except exceptions.BaseError as error:
-                if not re.search("<Code>(AccessDenied|InvalidObjectState|KMS[.])", str(error)):
+                if not re.search("<Code>(AccessDenied|InvalidObjectState|KMS[.])|non UTF-8 characters", str(error)):
                     raise
                 raise FileError(f"Can't read {file.name}. {self._cause(str(error))}") from None
 
@@ -135,7 +135,7 @@ class S3Folder:
         if code := re.search(r"<Code>([\w.]+)</Code>", message):
             return f"S3 says: {code[1]}. {_ADVICE.get(code[1], '')}".strip()
         if "non UTF-8 characters" in message:
-            return "An object's metadata, such as its Content-Disposition, is not ASCII. Upload it again without that."
+            return "Its metadata, such as its Content-Disposition, is not ASCII. Upload it again without that."
         if "NotPartial" in message:
             return "The service ignores the Range header, which Kiosko needs."
         if "Received redirect without LOCATION" in message:

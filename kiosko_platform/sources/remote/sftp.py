@@ -261,6 +261,11 @@ class SftpFolder:
                 raise ChangedError(file.name) from None
             except PermissionError:
                 raise FileError(f"The account may not read {file.name}. Check its permissions.") from None
+            except OSError as error:
+                # The protocol has no code for a locked file, and paramiko gives such a status no number.
+                if error.errno or isinstance(error, TimeoutError) or self.session.sock.closed:
+                    raise
+                raise FileError(f"Can't read {file.name}. The server says: {str(error).rstrip('.')}.") from None
         if len(content) != size or version != file.version:
             raise ChangedError(file.name)
         return content
