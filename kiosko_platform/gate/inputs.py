@@ -15,7 +15,7 @@ from kiosko_platform.readers.registry import Content
 if TYPE_CHECKING:
     from kiosko_platform.storage.key_sets import KeySets
 
-ACTION = "_action"
+ACTION, WAIVED_CHECKS = "_action", "__waived_checks"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Delivery:
     rekeyed: bool = False
     """Its published rows were told apart by another key or sequence."""
     corrections: pl.DataFrame | None = None
-    """`_line`, `_action` and the text that replaces each record's."""
+    """`_line`, `_action`, the waived checks and the text that replaces each record's."""
     copy_of: date | None = None
     """Another day that published this very file."""
     sequence: tuple[float, ...] = ()
@@ -51,9 +51,9 @@ class Delivery:
         """True for the lines that were published before."""
         return None if self.unpublished_lines is None else ~pl.col(LINE).is_in(self.unpublished_lines.implode())
 
-    @property
-    def waived_lines(self) -> pl.Series | None:
-        return None if self.corrections is None else self.corrections.filter(pl.col(ACTION) == "waive")[LINE]
+    def waived_lines(self, check: str) -> pl.Series | None:
+        is_waived = (pl.col(ACTION) == "waive") & pl.col(WAIVED_CHECKS).list.contains(check)
+        return None if self.corrections is None else self.corrections.filter(is_waived)[LINE]
 
 
 @dataclass(frozen=True)

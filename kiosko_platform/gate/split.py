@@ -68,13 +68,17 @@ def _prepared(rules: RuleSet, batch: Batch) -> pl.DataFrame:
     file = batch.of_delivery(lambda delivery: delivery.name)
     rows = typed(batch.cells, rules.contract.columns, rules.contract.source)
     facts = {FILE: file, ARRIVAL: batch.of_delivery(lambda delivery: delivery.arrival)}
-    repeats, waived = _repeats(batch), batch.among([each.waived_lines for each in batch.deliveries])
+    repeats = _repeats(batch)
     if not rules.contract.keys:  # An equal record may be a real one: it can be waived, and is never taken back.
-        repeats = repeats.scatter((waived | batch.settled).arg_true(), None)
-    facts |= {REPEAT: pl.lit(repeats), WAIVED: pl.lit(waived)}
+        repeats = repeats.scatter((_waived(batch, "uniqueness") | batch.settled).arg_true(), None)
+    facts |= {REPEAT: pl.lit(repeats), WAIVED: pl.lit(_waived(batch, "accuracy"))}
     facts[WAS_OUTLIER] = pl.lit(batch.among([each.outliers for each in batch.deliveries]))
     rows = rows.hstack([*batch.cells.text[[LINE, FAULT]], *_selected(rows, *rules.lookups)])
     return rows.with_columns(**facts)
+
+
+def _waived(batch: Batch, check: str) -> pl.Series:
+    return batch.among([each.waived_lines(check) for each in batch.deliveries])
 
 
 def _repeats(batch: Batch) -> pl.Series:

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.gate.inputs import ACTION
+from kiosko_platform.gate.inputs import ACTION, WAIVED_CHECKS
 from kiosko_platform.readers.chunks import FAULT, LINE, RECORD
 from kiosko_platform.readers.registry import read_text
 from kiosko_platform.record.contracts import StoredContract
@@ -88,8 +88,12 @@ def corrected_cells(by_line: Mapping[int, Correction], contract: StoredContract,
     cells = {line: by_name(correction.values, contract) for line, correction in by_line.items()}
     incomplete = [line for line, own in cells.items() if len(own) < len(contract.column_ids)]
     delivered = _well_formed_records(path, contract.contract, incomplete) if incomplete else {}
-    rows = [delivered.get(line, {}) | own | {LINE: line, ACTION: by_line[line].action} for line, own in cells.items()]
-    return pl.DataFrame(rows, {LINE: pl.UInt32, ACTION: pl.String, **dict.fromkeys(contract.column_ids, pl.String)})
+    rows = [
+        {**delivered.get(line, {}), **cells[line], LINE: line, ACTION: each.action, WAIVED_CHECKS: each.waived}
+        for line, each in by_line.items()
+    ]
+    about = {LINE: pl.UInt32(), ACTION: pl.String(), WAIVED_CHECKS: pl.List(pl.String)}
+    return pl.DataFrame(rows, {**about, **dict.fromkeys(contract.column_ids, pl.String())})
 
 
 def _well_formed_records(path: Path, contract: Contract, lines: Sequence[int]) -> dict[int, Row]:

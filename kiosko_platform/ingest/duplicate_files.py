@@ -10,6 +10,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
+from kiosko_platform.ingest.intake.hours import hour_of_file
 from kiosko_platform.readers.chunks import LINE, RECORD
 from kiosko_platform.readers.registry import read_text
 from kiosko_platform.record.days import PartitionVersion
@@ -59,23 +60,23 @@ def copies_within_day(
 
     Without a key, a file that was saved another way is a copy too. So is a file's earlier content under a new name,
     if the corrected file still has any of its records. The `settled` files are published as they are, and are no
-    copies even if an edit of the contract makes them look alike.
+    copies even if an edit of the contract makes them look alike. Nor, without a key, are the files of two hours.
     """
     contract, names = partition.contract, partition.state.names
-    resaved: dict[str, str] = {}
+    hours, resaved = {file: hour_of_file(partition, names[file]) for file in files}, dict[str, str]()
     if not contract.keys and len(files) > 1:
         paths = {each.sha256: partition.copy_path(each) for each in files.values()}
         resaved = originals({sha256: (path, outline(path, contract)) for sha256, path in paths.items()}, contract)
-    copies, first = dict(known), dict[str, str]()
+    copies, first = dict(known), dict[tuple[str, int], str]()
     in_order = sorted(files.values(), key=lambda each: (each.time, len(names[each.file]), names[each.file]))
     for each in sorted(in_order, key=lambda each: (each.file not in settled, each.file not in published)):
-        content = resaved.get(each.sha256, each.sha256)
+        content = resaved.get(each.sha256, each.sha256), 0 if contract.keys else hours[each.file]
         if each.file not in copies and first.setdefault(content, each.file) != each.file and each.file not in settled:
             copies[each.file] = first[content]
     unpublished = {each.sha256: each for file, each in files.items() if file not in copies and file not in published}
     for file, sha256 in () if contract.keys else partition.state.deliveries:
         new, now = unpublished.get(sha256), files.get(file)
-        if not new or not now or now is new or file in copies:
+        if not new or not now or now is new or file in copies or hours[file] != hours[new.file]:
             continue
         if share_a_record(partition.copy_path(new), partition.copy_path(now), contract):
             copies[new.file] = file

@@ -1,7 +1,7 @@
 """The way back for quarantined rows: out to a sheet, and in again as corrections."""
 
 import tempfile
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from itertools import compress, count
 from pathlib import Path
@@ -217,6 +217,13 @@ def _spans_lines(record: str | None) -> bool:
     return record is not None and ("\n" in record or "\r" in record)
 
 
+def _waived_by(row: Mapping[str, Any], held: Mapping[str, Any], waivable: set[str]) -> set[str]:
+    """The checks that the row fails. A repeat is waived only by a sheet that shows it, or a sale would count twice."""
+    shown = row[f"_{REASONS}"]
+    is_outdated = bool(shown) and any(reason not in shown for reason in held[REASONS])
+    return waivable.intersection(held[FAILED_CHECKS]) - ({"uniqueness"} if is_outdated else set())
+
+
 def _new_corrections(
     workspace: Workspace,
     contract: Contract,
@@ -232,6 +239,10 @@ def _new_corrections(
         row_id(day, each.file, each.sha256, each.line): (each.action, by_name(each.values, columns))
         for each in corrections(partition)
     }
+    waivers = {
+        row_id(day, each.file, each.sha256, each.line): set(each.waived if each.action == "waive" else ())
+        for each in corrections(partition)
+    }
     same = _same_meaning(contract, [*rows.values(), *held.values(), *(values for _, values in stored.values())])
     new, files = [], partition.live(record.latest.files) if record else []
     lines = lines_in_row_ids(rows, day, {file.file: file.sha256 for file in files})
@@ -245,7 +256,9 @@ def _new_corrections(
             texts = [text for text in (by_name(place.delivered, columns), held.get(identity)) if text]
             action, values = cast(Action, row[ACTION] or "edit"), _values(contract, row, texts)
             untouched = not row[ACTION] and any(same(values, text) for text in texts)
-            if untouched or ((was := stored.get(identity)) and was[0] == action and same(was[1], values)):
+            waived = _waived_by(row, held[identity], waivable) if identity in held and action == "waive" else set()
+            was, was_waived = stored.get(identity), waivers.get(identity, set())
+            if untouched or (was and was[0] == action and same(was[1], values) and waived <= was_waived):
                 continue
             if identity not in held:
                 problems.append(f"{row[_WHERE]}: this row is no longer quarantined. Export again.")
@@ -259,6 +272,8 @@ def _new_corrections(
                     f"{row[_WHERE]}: only {' or '.join(sorted(waivable))} can be waived, which this row passes. "
                     "Correct or discard it."
                 )
+            elif action == "waive" and not waived:
+                problems.append(f"{row[_WHERE]}: this row is now held as a repeat. Export again.")
             else:
                 # A column that the file lacks is left out, so that an alias can still find its value.
                 unset = by_id({name: None for name in absent if not values[name]}, columns)
@@ -266,7 +281,8 @@ def _new_corrections(
                 origin = {"file": file.file, "sha256": file.sha256, "line": line, "place": place}
                 by = {"who": current_account(), "time": datetime.now(UTC), "reason": reason}
                 cells = _without(by_id(values, columns), unset)
-                new.append(Correction.model_validate({**origin, "action": action, "values": cells, **by}))
+                what = {"action": action, "values": cells, "waived": sorted(waived | was_waived)}
+                new.append(Correction.model_validate({**origin, **what, **by}))
     problems += [
         f"{row[_WHERE]}: its file was sent anew since the export, or is another dataset's. Export again."
         for row in rows.values()

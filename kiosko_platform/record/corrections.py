@@ -38,6 +38,8 @@ class Correction(StoredModel):
     who: str
     time: datetime
     reason: str
+    waived: list[str] = ["accuracy", "uniqueness"]
+    """For a waiver, the checks that its record failed when someone looked at it. It passes only those."""
 
 
 def corrections(partition: Partition) -> list[Correction]:

@@ -3,8 +3,10 @@
 import os
 import time
 
+import polars as pl
 import pytest
 
+from kiosko_platform.operations import correction_sheet
 from kiosko_platform_tests.over_time.books import AMOUNT, D1, D2, D3, EMAIL, ID, TIME
 from kiosko_platform_tests.tables.feeds import ago
 
@@ -23,6 +25,71 @@ def test_without_a_key_another_day_s_record_is_held_and_can_be_waived(books):
     books.rebuild()
     books.settle(D1, D2)
     assert books.total() == (5, 5)
+
+
+@pytest.fixture
+def promotion(books):
+    """A sale far below its price, which the next day's export repeats."""
+    price = AMOUNT | {"baseline": {"by": "item", "values": {"pie": 4}}}
+    books.dataset(TIME, {"name": "item", "type": "string", "classification": "internal"}, price, event_time="at")
+    books.send(f"s/{D1}.csv", "at,item,amount", f"{D1} 09:30,pie,1")
+    books.send(f"s/{D2}.csv", "at,item,amount", f"{D1} 09:30,pie,1", f"{D2} 10:00,pie,4")
+    books.settle()
+    return books
+
+
+def waiving_sheet(books, day):
+    books.kiosko("quarantine", "export", "s", "--day", day, "--out", sheet := books.root / f"{day}.csv")
+    pl.read_csv(sheet, infer_schema=False).with_columns(_action=pl.lit("waive")).write_csv(sheet)
+    return sheet
+
+
+def test_a_waived_price_is_still_held_as_a_repeat_until_a_sheet_that_shows_that_waives_it(promotion):
+    sheets = [waiving_sheet(promotion, day) for day in (D2, D1)]
+    for sheet in (*reversed(sheets), *sheets):
+        correction_sheet.submit(promotion.workspace, "s", sheet, "A promotion")
+        promotion.settle()
+    assert promotion.total() == (2, 5)
+    promotion.correct(D2, _action="waive")
+    promotion.settle(rejudge=True)
+    assert promotion.total() == (3, 6)
+
+
+def test_two_days_that_waive_one_sale_at_once_publish_it_once(promotion):
+    for sheet in [waiving_sheet(promotion, day) for day in (D1, D2)]:
+        correction_sheet.submit(promotion.workspace, "s", sheet, "A promotion")
+    promotion.settle()
+    assert promotion.total() == (2, 5)
+
+
+@pytest.mark.parametrize("clears_landing", [False, True])
+def test_without_a_key_two_hours_with_the_same_content_both_count(books, clears_landing):
+    books.dataset(AMOUNT, files="s/{date}_{hour}.csv")
+    for n, hour in enumerate(("21", "22", "23")):
+        os.utime(path := books.send(f"s/{D1}_{hour}.csv", "amount", "5"), (1_790_000_000 + n,) * 2)
+        record = books.settle()
+        if clears_landing:
+            path.unlink()
+    assert (books.total(), record.verdict["volume"].status) == ((3, 15), "PASS")
+
+
+@pytest.mark.parametrize(("is_renamed", "amount"), [(False, 5), (True, 0)])
+def test_a_change_back_counts_though_the_first_file_was_cleared(books, is_renamed, amount):
+    books.dataset({"name": "id", "type": "integer"}, AMOUNT, primary_key=["id"], write_mode="merge")
+    for name, value, arrival in (("a", 5, 0), ("b", 0, 1), ("c", 5, 0 if is_renamed else 2)):
+        os.utime(path := books.send(f"s/{D1}_{name}.csv", "id,amount", f"1,{value}"), (1_790_000_000 + arrival,) * 2)
+        books.settle()
+        path.unlink()
+    assert books.total() == (1, amount)
+
+
+def test_a_check_on_a_merge_sees_an_exact_repeat_once(books):
+    check = {"name": "limit", "failing_rows": "select id from s group by id having sum(amount) > 10"}
+    books.dataset({"name": "id", "type": "integer"}, AMOUNT, primary_key=["id"], write_mode="merge", checks=[check])
+    books.send(f"s/{D1}_a.csv", "id,amount", "1,10", "2,11")
+    books.send(f"s/{D1}_b.csv", "id,amount", "1,10")
+    books.settle()
+    assert (books.rows("id"), books.rows("id", table="s_quarantine")) == (["1"], ["2"])
 
 
 @pytest.mark.parametrize("together", [True, False])

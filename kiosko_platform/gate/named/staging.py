@@ -52,8 +52,11 @@ class StagedRows:
 
     @property
     def table(self) -> ParquetTable:
-        """The rows that passed, as the contract's table would have them."""
-        return ParquetTable(f"select {', '.join(map(quoted, self._names))} from ({self.identified_rows})", self._passed)
+        """The rows that passed, as the contract's table would have them. In a merge, an exact repeat counts once."""
+        select = "select distinct" if self._contract.delivers == "changes" else "select"
+        return ParquetTable(
+            f"{select} {', '.join(map(quoted, self._names))} from ({self.identified_rows})", self._passed
+        )
 
     def add_table(self, rows: pl.LazyFrame) -> ParquetTable:
         rows.sink_parquet(path := self._new_path(), compression="lz4")
