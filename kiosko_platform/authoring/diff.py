@@ -24,8 +24,8 @@ Kind = Literal["breaking", "lowered", "compatible", "wording"]
 Bump = Literal["major", "minor", "patch"]
 Judge = Callable[[Any, Any], Kind]
 BUMPS: dict[Kind, Bump] = {"breaking": "major", "lowered": "major", "compatible": "minor", "wording": "patch"}
-_WORDS = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
-"""Of SQL. Space between them means nothing, and space in quotes does."""
+_WORDS = re.compile(r"""--.*|(?:'[^']*'|"[^"]*"|(?!--)\S)+""")
+"""Of SQL. Space between them means nothing, and space in quotes or the end of a comment does."""
 
 
 @dataclass(frozen=True)

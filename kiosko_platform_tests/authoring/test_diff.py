@@ -3,7 +3,8 @@ import shutil
 import pytest
 import yaml
 
-from kiosko_platform.authoring.diff import JUDGED_TOGETHER, JUDGES, compare
+from kiosko_platform.authoring.diff import JUDGED_TOGETHER, JUDGES, check_changes, compare
+from kiosko_platform.contracts.checks import SqlCheck
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.loading import keys_of, sections
 from kiosko_platform_tests.commands import REPOSITORY, kiosko, kiosko_json
@@ -244,3 +245,9 @@ def test_without_a_key_the_event_time_is_what_holds_a_repeated_record():
 def test_space_in_a_checks_sql_counts_only_in_quotes(sql, kind):
     old, new = (contract(f'checks: [{{name: c, failing_rows: "{each}"}}]') for each in ("from d where a = 'x  y'", sql))
     assert gravest(old, new) == kind
+
+
+def test_a_condition_that_a_joined_line_comments_out_is_a_change():
+    sql = "from d where a > 9 -- isn't all\n or a < 0"
+    old, new = ([SqlCheck(name="c", failing_rows=each)] for each in (sql, sql.replace("\n", "")))
+    assert [change.kind for change in check_changes(old, new)] == ["breaking"]

@@ -58,8 +58,9 @@ def test_personal_values_are_found_under_any_name(tmp_path, values):
     assert drafted(tmp_path, {"campo": values})[0].pii
 
 
-def test_a_long_nearly_unique_number_is_withheld_until_review(shop):
-    path = shop.deliver("t.csv", "campo,units\n" + "".join(f"{n},1\n" for n in numbers(10**7, 10**8)))
+@pytest.mark.parametrize("visits", [1, 3])
+def test_a_long_number_is_withheld_until_review_though_its_people_return(shop, visits):
+    path = shop.deliver("t.csv", "campo,units\n" + "".join(f"{n},1\n" for n in numbers(10**7, 10**8)) * visits)
     shop.kiosko("source", "draft", path, "--name", "t")
     assert "left to decide: campo" in shop.kiosko("source", "review", "t", "--set", "units=internal").output
 

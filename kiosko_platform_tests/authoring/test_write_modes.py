@@ -4,7 +4,7 @@ import pytest
 
 from kiosko_platform import load_contract
 from kiosko_platform.authoring.diff import compare
-from kiosko_platform.authoring.draft.drafting import draft_contract
+from kiosko_platform.authoring.draft.drafting import draft_contract, warnings_in
 from kiosko_platform.authoring.draft.patterns import file_pattern
 from kiosko_platform.record.days import records
 from kiosko_platform.tables.combined import changes_by_day
@@ -50,6 +50,7 @@ def test_full_dumps_are_drafted_as_replace(shop):
     )
     assert (contract.write_mode, contract.primary_key) == ("replace", ("customer_id",))
     assert "# history: true" in draft
+    assert ["only the latest day" in note for _, note in warnings_in(draft)] == [True]
     shop.settle()
     assert shop.table("crm").height == 42
 
@@ -67,6 +68,9 @@ def test_full_dumps_are_drafted_as_replace(shop):
             "order_id,line,qty,updated_at",
             lambda i, n, day: f"{n * 50 + i // 3},{i % 3},{i},{day}T10:0{i % 3}:00Z",
         ),
+        ("orders", "order_id,item,updated_at", lambda i, n, day: f"{n * 50 + i // 2},a{i},{day}T10:00:0{i % 2}Z"),
+        ("tickets", "ticket_no,store,total", lambda i, n, _: f"S{i % 3}-{i // 3},S{i % 3},{i * 7 + n}"),
+        ("sales", "sku,product,units", lambda i, n, _: f"{i},p{i},{5 * (i == n)}"),
         ("sales", "product_id,units", lambda i, n, _: f"{i},{i if (i + n) % 7 == 0 else 0}"),
     ],
 )

@@ -37,6 +37,8 @@ from kiosko_platform.wording import plural
 
 _SIGN_NAMES = {"%": "_percent", "#": "_number", "+": "_plus"}
 
+_TO_CHECK = re.compile(r" *[^ #].*?  # (.*Check that.*)")
+
 
 def draft_contract(
     name: str,
@@ -106,9 +108,10 @@ def _take_order_from_names(columns: Iterable[Proposal], date_format: str) -> Non
 
 
 def warnings_in(draft: str) -> Iterator[tuple[int, str]]:
-    """The number and the note of each line that says that rows will be held, as the draft stands."""
+    """The number and the note of each line that says that rows will be held or may be misread, as the draft stands."""
     for number, line in enumerate(draft.splitlines(), 1):
-        if note := re.search("  # ([^#]*(?:will be held|can be read two ways).*)", line):
+        # What a suggestion would have checked doesn't matter yet.
+        if note := re.search(r"  # ([^#]*(?:will be held|can be read two ways).*)", line) or _TO_CHECK.match(line):
             yield number, note[1].partition(" Choose this")[0]
 
 
@@ -174,7 +177,8 @@ def _propose_decimal_mark(
     elif locale:
         origin.set("locale", locale, "The language of the month names. Add the country, as in es_MX.")
     if len(common) == 1 and (common == {","} or has_commas or doubtful or locale):
-        origin.set("decimal_mark", *common)
+        (mark,) = common
+        origin.set("decimal_mark", mark, doubtful and f"Other columns show it. Check that it holds for {doubtful} too.")
     elif len(common) != 1 and doubtful:
         origin.offers += [
             ("decimal_mark", ".", f"Numbers in {doubtful} can be read two ways. Choose this if 1,234 is over 1000,"),
@@ -195,7 +199,7 @@ def _propose_null_values(origin: Proposal, columns: Mapping[str, Proposal], foun
         origin.set(
             "null_values",
             sorted(nulls),
-            f"Read as missing, also in the text of {also}." if also else "Read as missing.",
+            f"Read as missing. Check that this is right for the text of {also} too." if also else "Read as missing.",
         )
     for profile in found.columns.values():
         profile.missing += sum(profile.blanks.pop(blank, 0) for blank in nulls)
@@ -241,6 +245,8 @@ def _propose_calendar(
     )
     if local and "timezone" not in origin.keys:
         origin.offers.append(("timezone", "Europe/Madrid", "Times have no offset, and count as UTC. Name their zone."))
+    elif stamps and "timezone" not in origin.keys:
+        origin.offers.append(("timezone", "Europe/Madrid", "Models cast times to dates in this zone, or else in UTC."))
     rows: Counter[Any] = Counter()
     for path, count in found.rows.items():
         if day := day_of_sample(contract.source.files, path):

@@ -112,6 +112,8 @@ def typed_proposal(name: str, profile: Profile, stored: pl.DataType | None, mark
         keys := _other(name, profile) or _time(name, profile, proposal, locale) or _number(name, profile, stored, mark)
     ):
         proposal.keys |= keys
+        if keys.get("unit") == "%" and not all("%" in text for text in written(profile)):
+            proposal.notes["unit"] = "Some values lack the sign. Check that those are percentages too."
         if not proposal.offers:
             note_misfits(proposal, profile, mark, locale)
     else:

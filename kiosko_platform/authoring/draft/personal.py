@@ -44,9 +44,9 @@ def personal_columns(dataset: str, columns: Mapping[str, Proposal], found: Presc
 
 
 def may_identify_people(dataset: str, column: Proposal, profile: Profile) -> bool:
-    """Whether an integer column is long and nearly unique, as a national id is, and nothing says what it names."""
-    sample = profile.sample
-    if column.keys["type"] != "integer" or "unit" in column.keys or sample.repeats > (1 - MOSTLY) * sample.rows:
+    """Whether an integer column is long, as a national id or a loyalty card is, and nothing says what it names."""
+    is_code = len(profile.sample.counts) < min(_FEWEST_VALUES, MOSTLY * profile.sample.rows)
+    if column.keys["type"] != "integer" or "unit" in column.keys or is_code:
         return False
     return share_holding(profile, "^[0-9]{7,}$") >= MOSTLY and not _names_things(dataset, column.keys["name"], profile)
 

@@ -4,8 +4,7 @@ A wrong merge would hide rows. So where keys may recur for another reason, such 
 day, the mode is only offered.
 """
 
-from collections.abc import Mapping
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 import polars as pl
@@ -71,19 +70,27 @@ def _as_dumps(rows: pl.DataFrame, key: str) -> tuple[_Keys, bool] | None:
     if len(days) < 2 or _share_repeated(rows, key, DAY) > FEW:
         return None
 
-    def returning(column: str, among: pl.Expr) -> float:
-        found = (a.filter(among)[column].is_in(b[column].implode()) for a, b in pairwise(days))
-        return median(float(each.sum()) / len(each) if len(each) else 0 for each in found)
+    def returning(column: str, of: Sequence[pl.DataFrame]) -> float:
+        found = (a[column].is_in(b[column].implode()) for a, b in zip(of, days[1:], strict=False))
+        return median(float(each.sum()) / max(len(each), 1) for each in found)
 
-    # Rows with the commonest values, such as a day's 0 units sold, are unchanged by chance.
-    values = pl.struct(pl.exclude(key, _ROW, DAY)).hash() if rows.width > 3 else pl.lit(0)
-    commonest = rows.select(values.mode().min()).item()
-    telling = pl.lit(True) if rows.select(values.n_unique()).item() == 1 else values != commonest
-    share, is_sure = returning(key, pl.lit(True)), returning(_ROW, telling) > 0.5
+    share, is_sure = returning(key, days), returning(_ROW, _without_usual_values(days, key)) > 0.5
     if share < (2 / 3 if is_sure else MOSTLY):
         return None
     why = f"{percent(share)} of a day's keys are in the next day's files too, so each looks like a full dump."
+    why += " Check that only the latest day is wanted."
     return {"primary_key": ([key], ""), "write_mode": ("replace", why)}, is_sure
+
+
+def _without_usual_values(days: Sequence[pl.DataFrame], key: str) -> Sequence[pl.DataFrame]:
+    """A row whose changing columns have their commonest values, such as 0 units sold, is unchanged by chance."""
+    rows = pl.concat(days)
+    changes = rows.group_by(key).agg(pl.exclude(_ROW, DAY).n_unique() > 1).drop(key)
+    if not (changing := [column.name for column in changes if column.any()]):
+        return days
+    values = pl.struct(changing).hash()
+    commonest = rows.select(values.mode().min()).item()
+    return [each.filter(values != commonest) for each in days]
 
 
 def _as_changes(
@@ -100,24 +107,25 @@ def _as_changes(
     share = changed[key].n_unique() / versions[key].n_unique()
     keys: _Keys = {
         "primary_key": ([key], ""),
-        "write_mode": ("merge", f"{percent(share)} of the keys come again with other values."),
+        "write_mode": (
+            "merge",
+            f"{percent(share)} of the keys come again with other values. Check that only the last is wanted.",
+        ),
     }
     if sequence:
         keys["sequence_by"] = sequence, "A key's row with the highest value is the current one."
     if deletes := _delete_condition(versions, columns):
         keys["delete_when"] = deletes, "Such a row removes its key from the table."
-    varied = [name for name in columns if name != key and versions[name].n_unique() > 2]
+    # A few values, such as the stores of ticket numbers that start anew, stay the same by chance.
+    varied = [
+        name for name in columns if name != key and versions[name].n_unique() > max(versions[key].n_unique() / 4, 2)
+    ]
     stays = (changed.group_by(key).agg(pl.col(name).n_unique() == 1)[name] for name in varied)
     is_same_thing = any(each.sum() >= MOSTLY * len(each) for each in stays)
-    is_sure = is_own and bool(sequence or deletes or (is_same_thing and share > FEW))
-    return keys, is_sure and not _has_second_part(versions, key, [name for name in columns if name != sequence])
-
-
-def _has_second_part(versions: pl.DataFrame, key: str, names: list[str]) -> bool:
-    """Whether a day's rows of one key mostly differ in another id, as an order's lines or a product's stores do."""
-    others = [name for name in names if name != key and (words.ID.search(name) or words.LINE.search(name))]
-    repeated = versions.filter(pl.len().over(key, DAY) > 1).group_by(key, DAY).agg(pl.col(others).n_unique() > 1)
-    return any(2 * repeated[name].sum() > repeated.height for name in others)
+    # Where most keys have several rows a day, those may be an order's lines, or a product's stores.
+    is_mostly_single = 2 * (versions.group_by(key, DAY).len()["len"] == 1).sum() > versions.n_unique([key, DAY])
+    is_shown = deletes or (is_mostly_single and (sequence or (is_same_thing and share > FEW)))
+    return keys, is_own and bool(is_shown)
 
 
 def _share_repeated(rows: pl.DataFrame, *names: str) -> float:
