@@ -69,7 +69,7 @@ class NumberKind:
             # The library's lists of banks are incomplete.
             return any(check(start, check_country=False) for start in accumulate(groups))
         digits = "".join(groups)
-        return bool(check(digits) or check(digits.lstrip("0")))  # Some systems pad a RUT.
+        return any(map(check, {digits, digits.lstrip("0"), digits.zfill(9)}))  # A RUT has no leading 0, and a DNI has.
 
     def any_is_valid(self, numbers: list[str]) -> bool:
         return any(map(self.is_valid, numbers))
@@ -83,20 +83,26 @@ _CARD = r"[2-6][0-9]{3}(?:[ .-]?[0-9]{4}){3}|3[04678][0-9]{2}[ -][0-9]{6}[ -][0-
 _CARD += r"|3[47][0-9]{2}(?:[ -][0-9]{4}){2}[ -][0-9]{3}"
 _WITH_A_DIGIT = r"(?:[0-9][A-Z0-9]{0,3}|[A-Z][0-9][A-Z0-9]{0,2}|[A-Z]{2}[0-9][A-Z0-9]?|[A-Z]{3}[0-9])"
 _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
-_DOTTED = r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
-_IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:\.[0-9]{3}){2,3})(?:-?[A-Za-z])?"
+_GAP, _DOTTED = "[ ./-]{0,3}", r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
+_IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:[ .][0-9]{3}){2,3})(?:-?[A-Za-z])?"
 _NUMBER_KINDS = (
+    NumberKind("a bank account", "iban", _IBAN, "iban", r"[A-Za-z]{2}[0-9]{2}(?:[ .-]?[A-Za-z0-9]){11,30}"),
     NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
-    NumberKind("a bank account", "iban", _IBAN, "iban", r"[A-Za-z]{2}[0-9]{2}(?:[ -]?[A-Za-z0-9]){11,30}"),
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
     NumberKind(
-        "a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", r"[0-9.]{9,11}[-/]?[0-9]{2}"
+        "a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", rf"[0-9](?:{_GAP}[0-9]){{10}}"
     ),
     NumberKind("a national id", "br.cpf", r"[0-9]{9}-[0-9]{2}", fewest=5),
     NumberKind("a national id", "es.dni", r"[0-9]{8}-?[A-Z]"),
-    NumberKind("a national id", "es.dni", rf"[0-9]{{8}}-?[a-z]|{_DOTTED}-?[A-Za-z]", fewest=5),
-    NumberKind("a national id", "es.nie", r"[XYZxyz]-?[0-9]{7}-?[A-Za-z]"),
-    NumberKind("a national id", "cl.rut", _DOTTED + "-[0-9kK]", r"r\.?u\.?t", r"[0-9.]{7,11}-?[0-9kK]"),
+    NumberKind("a national id", "es.dni", rf"[0-9]{{8}}(?:-?[a-z]| [A-Z])|{_DOTTED}[ -]?[A-Za-z]", fewest=5),
+    NumberKind("a national id", "es.nie", r"[XYZxyz][ -]?[0-9]{7}[ -]?[A-Za-z]"),
+    NumberKind(
+        "a national id",
+        "cl.rut",
+        _DOTTED + "-[0-9kK]",
+        r"r\.?u\.?t",
+        rf"[0-9]{{1,3}}(?:[ .]?[0-9]{{3}}){{2}}{_GAP}[0-9kK]",
+    ),
     NumberKind("a national id", "cl.rut", r"[0-9]{7,8}-[0-9kK]", fewest=5),
     NumberKind("a national id", "mx.curp", r"[A-Z]{4}[0-9]{6}[HM][A-Z]{5}[0-9A-Z][0-9]"),
     # These have no checksum: a British insurance number, and a Colombian, Argentine or Peruvian identity card.
@@ -106,9 +112,9 @@ _NUMBER_KINDS = (
 # Each pattern, with what it finds, and the test of the numbers that it matches.
 _SEARCHES: dict[str, tuple[str, Callable[[list[str]], bool] | None]] = {
     EMAIL: ("an e-mail address", None),
-    PHONE: ("a phone number", None),
     **{kind.cued_pattern: (kind.what, kind.any_is_valid) for kind in _NUMBER_KINDS if kind.cued_pattern},
     **{kind.bare_pattern: (kind.what, kind.half_are_valid) for kind in _NUMBER_KINDS if kind.bare_pattern},
+    PHONE: ("a phone number", None),  # Last, as the groups of a bank account may look like one.
 }
 MAY_HOLD_IDENTIFIER = "|".join(_SEARCHES)
 

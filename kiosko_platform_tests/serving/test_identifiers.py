@@ -29,6 +29,13 @@ IDENTIFIERS = [
     *("R.U.T. 12531909-2", "DNI 54362315k", "DNI 54.362.315-K", "x2482300w", "CPF nº 39053344705"),
     *("IBAN DE89-3704-0044-0532-0130-00", "card 3782 8224 6310 005"),
     *("RO32 BTRL RONC RT0C E123 4501", "RUT: 012.531.909-2", "CPF 390533447/05", "card 3782-8224-6310-005"),
+    *(
+        "CPF: 390 533 447 05",
+        "RUT: 12.531.909 - 2",
+        "IBAN: DE89.3704.0044.0532.0130.00",
+        "DNI 54 362 315 K",
+        "X 2482300 W",
+    ),
 ]
 IDENTIFIERS += [text.replace(" ", space) for text in IDENTIFIERS for space in "\u00a0\u202f" if " " in text]
 ORDINARY = [
@@ -88,6 +95,10 @@ def test_ids_that_look_like_order_numbers_are_found_once_five_pass(spelled):
 def test_an_address_is_found_behind_any_number_of_harmless_codes():
     codes = [str(4 * 10**15 + n) for n in range(110_000)]
     assert (found_in(codes), found_in([*codes, "ann@example.org"])) == (None, "an e-mail address")
+
+
+def test_a_bank_account_in_groups_is_not_called_a_phone_number():
+    assert found_in(["ES91 2100 0418 4502 0005 1332"]) == "a bank account"
 
 
 def test_a_barcode_is_no_card():
