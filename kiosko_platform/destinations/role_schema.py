@@ -350,13 +350,14 @@ class RoleSchema:
         False if that has to wait for another session.
         """
         path = self._path(name)
-        refresh = f"analyze {path}"
-        if not self._run(f"select from only {path} limit 1"):  # Analyzing an empty table would keep the old sample.
-            # With this target it finds the one row among many pages.
-            one_row = f"set local default_statistics_target = 10000; insert into {path} default values"
-            refresh = f"{one_row}; {refresh}; delete from only {path}"
+        has_rows = self._run(f"select from only {path} limit 1")
         try:
-            self._run(f"savepoint sample; {refresh}")
+            self._run(f"savepoint sample; analyze {path}")
+            if self._run("select from pg_class where oid = %s::regclass and reltuples <= 0", path):
+                # It met no row, and so kept the old sample. With this target it finds one among many pages.
+                refresh = f"set local default_statistics_target = 10000; analyze {path}"
+                with_a_row = f"insert into {path} default values; {refresh}; delete from only {path}"
+                self._run(refresh if has_rows else with_a_row)
         except psycopg2.DatabaseError as error:  # Someone's constraint, index or trigger must not hold up a deletion.
             self._run("rollback to savepoint sample")
             return not isinstance(error, errors.LockNotAvailable | errors.QueryCanceled | errors.DeadlockDetected)

@@ -593,3 +593,18 @@ def test_a_poll_that_is_given_up_leaves_no_query_on_the_server(shop, database):
     poll_sources(shop.workspace)
     assert "did not answer within 1 s" in problems(shop)[0]
     database("set lock_wait_timeout = 10; drop view sales")  # It would wait for that query, and fail.
+
+
+@only("mariadb")
+def test_a_reload_under_a_table_lock_is_seen_whole(shop, database, sales, monkeypatch):
+    sales(4, 2)
+    database("create table kept as select * from sales")
+    with closing(database.server.connect(database.name)) as job, job.cursor() as cursor:
+        steps = ["truncate sales", "insert into sales select * from kept", "unlock tables"]
+        finish = Timer(0.5, lambda: list(map(cursor.execute, steps)))
+        before_the_next_extract(
+            monkeypatch, lambda: (cursor.execute("lock tables sales write, kept read"), finish.start())
+        )
+        shop.settle()
+        finish.join()
+    assert ids(shop) == [1, 2, 3, 4]

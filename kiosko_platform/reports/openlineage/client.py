@@ -15,6 +15,7 @@ from openlineage.client import OpenLineageClient, git
 from openlineage.client.transport import Transport
 from openlineage.client.transport.composite import CompositeTransport
 from openlineage.client.transport.console import ConsoleTransport
+from openlineage.client.transport.datadog import DatadogTransport
 from openlineage.client.transport.http import HttpTransport
 from openlineage.client.transport.http_common import DEFAULT_RETRY_CONFIG
 from openlineage.client.transport.kafka import KafkaTransport
@@ -107,6 +108,8 @@ def _adjust(transport: Transport) -> None:
             _adjust(each)
     elif isinstance(transport, TransformTransport):
         _adjust(transport.transport)
+    elif isinstance(transport, DatadogTransport):
+        _adjust(transport.http)
     elif isinstance(transport, KafkaTransport):
         transport.flush = False  # It would wait five minutes for a broker that is down.
         vars(transport)["emit"] = partial(_emit_and_poll, transport)

@@ -146,7 +146,8 @@ def _source_name(workspace: Workspace, contract: Contract) -> tuple[str, str]:
         return _database_name(workspace, source.database.url_env, table)
     if source.remote:
         url = urlsplit(source.remote.url)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}", f"{url.path.rstrip('/')}/{source.files}".lstrip("/")
+        host, path = url.netloc.rpartition("@")[2], f"{url.path.rstrip('/')}/{source.files}"
+        return (f"s3://{host}", path.lstrip("/")) if url.scheme == "s3" else (f"file://{host}", path)
     if source.duckdb:
         return "file", f"{workspace.project.root / source.duckdb}/{source.table}"
     return "file", str(workspace.path("landing", source.files or ""))

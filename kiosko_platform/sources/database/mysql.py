@@ -90,8 +90,9 @@ def open_mysql(url: DatabaseUrl, config: DatabaseConfig, timezone: str) -> Itera
             reader.rows(f"set sql_select_limit = {_NO_LIMIT}")  # The server's own would cut an extract in silence.
             with suppress(pymysql.OperationalError):  # It may take a privilege.
                 reader.rows("set max_error_count = 65535")  # Or other warnings crowd out that of a cut result.
-            reader.rows("set session transaction isolation level repeatable read, read only")
-            reader.rows("start transaction with consistent snapshot")
+            # Each reading is one statement. An older snapshot would see no rows in a table that was just reloaded.
+            reader.rows("set session transaction isolation level read committed, read only")
+            reader.rows("start transaction")
             yield reader
         finally:
             with suppress(pymysql.Error):

@@ -21,8 +21,9 @@ _ADVICE = {
     "NoSuchBucket": "Correct source.remote.url.",
     "InvalidAccessKeyId": "Check the access key.",
     "SignatureDoesNotMatch": "Check the secret key.",
-    "AccessDenied": "The key needs s3:ListBucket and s3:GetObject.",
+    "AccessDenied": "The key needs s3:ListBucket and s3:GetObject, and kms:Decrypt for what KMS has encrypted.",
     "InvalidObjectState": "Restore the object from the archive.",
+    "InvalidRequest": "One cause is an object that is encrypted with a customer's key, which Kiosko can't read.",
     "InvalidRange": "An object changed while it was fetched. Run again.",
 }
 _BAD_SETTING = (
@@ -111,7 +112,9 @@ class S3Folder:
             except (exceptions.PreconditionError, FileNotFoundError):
                 raise ChangedError(file.name) from None
             except exceptions.BaseError as error:
-                if not re.search("<Code>(AccessDenied|InvalidObjectState|KMS[.])|non UTF-8 characters", str(error)):
+                if not re.search(
+                    "<Code>(AccessDenied|InvalidObjectState|InvalidRequest|KMS[.])|non UTF-8 characters", str(error)
+                ):
                     raise
                 raise FileError(f"Can't read {file.name}. {self._cause(str(error))}") from None
 

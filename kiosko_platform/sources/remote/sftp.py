@@ -189,7 +189,7 @@ def _explaining(config: RemoteConfig, name: str = "") -> Iterator[None]:
         if "No existing session" in str(error):  # That is how paramiko says that the handshake timed out.
             raise SourceError("It did not answer as an SSH server. Check the server, and the port.") from None
         cause = getattr(error, "strerror", None) or str(error).rstrip(":. ") or "the connection broke off"
-        raise SourceError(f"SFTP failed: {cause}.") from None
+        raise SourceError(f"SFTP failed{f' at {name}' if name else ''}: {cause}.") from None
 
 
 def _ask_quietly(remote: Any, *requests: object) -> None:
