@@ -9,7 +9,6 @@ from pathlib import Path
 import polars as pl
 
 from kiosko_platform.checksum import sha256_of
-from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.ingest.correcting import by_name
@@ -18,6 +17,7 @@ from kiosko_platform.ingest.intake.redaction import is_rewritable
 from kiosko_platform.ingest.intake.shared_files import held_by, legal_holds, sharing_files, sheets_of
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.readers.chunks import FILE, LINE, RECORD
+from kiosko_platform.readers.header import match_header
 from kiosko_platform.readers.registry import header_of
 from kiosko_platform.record.corrections import Correction, corrections
 from kiosko_platform.record.days import PartitionVersion, records
@@ -163,22 +163,28 @@ def _in_strays(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]
                     try:
                         yield Found(workspace.label(place), len(matcher.spans_in(content)), note)
                     except UnreadableError as error:
-                        # Any other is no file of this dataset, such as a PDF or what a file manager has left.
-                        is_encoded = "source.encoding" in str(error) and not is_ignored(place.name)
-                        if is_encoded and not _has_other_columns(content, matcher.contract):
-                            why = f"couldn't be searched, as it is in another encoding, and {note}"
+                        if not is_ignored(place.name) and _resembles(content, matcher):
+                            why = f"couldn't be searched, as it {str(error).partition('. ')[0]}, and {note}"
                             yield Found(workspace.label(place), None, why)
 
 
-def _has_other_columns(path: Path, contract: Contract) -> bool:
-    """Whether a file that isn't in the contract's encoding is plainly another dataset's. Any bytes read as Latin-1."""
-    source = contract.source.model_copy(update={"encoding": "latin-1"})
-    try:
-        header_of(path, contract.model_copy(update={"source": source}))
-    except UnreadableError as error:
-        headings = "".join(heading for column in contract.columns for heading in (column.name, *column.aliases))
-        return "source.encoding" not in str(error) and headings.isascii()
-    return False
+def _resembles(path: Path, matcher: ErasureMatcher) -> bool:
+    """Whether a file that the contract can't read may be the dataset's, in another encoding or from before a column.
+
+    It then has the person's column, and half of all. Any bytes read as Latin-1.
+    """
+    contract = matcher.contract
+    columns = tuple(each.model_copy(update={"optional": each.name not in matcher.columns}) for each in contract.columns)
+    is_encoded = False
+    for encoding in (contract.source.encoding, "latin-1"):
+        source = contract.source.model_copy(update={"encoding": encoding})
+        try:
+            header = header_of(path, contract.model_copy(update={"columns": columns, "source": source}))
+            return 2 * match_header(header, contract).matches >= len(columns)
+        except UnreadableError as error:  # Latin-1 can't show a heading in another script.
+            headings = "".join(heading for each in columns for heading in (each.name, *each.aliases))
+            is_encoded = "source.encoding" in str(error) or (is_encoded and not headings.isascii())
+    return is_encoded
 
 
 def _contents(workspace: Workspace, path: Path, taken: Container[Path]) -> Iterator[tuple[Path, Path]]:

@@ -83,7 +83,9 @@ def held_repeats(workspace: Workspace, matcher: ErasureMatcher, own: pl.DataFram
     for key in contract.keys:
         keys = pl.concat([rows.filter(theirs)[list(key)], own[list(key)]], how="vertical_relaxed")
         if (others := rows.filter(~theirs).join(keys, on=key, how="semi")).height:
-            place = f"{plural(others.height, 'held row')} with the same {'/'.join(key)}, which may then be published"
+            place = (
+                f"{plural(others.height, 'row')} with the same {'/'.join(key)}, no longer held as a repeat of theirs"
+            )
             yield Found(place, others.height, _forget_by(workspace, contract, key, others))
 
 

@@ -12,7 +12,7 @@ from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.record.first_runs import first_run_of
 from kiosko_platform.record.log import state_of
 from kiosko_platform.record.partition import Partition
-from kiosko_platform.sources.discovery import Landing, scan_landing
+from kiosko_platform.sources.discovery import Landing, scan_landing, source_for
 from kiosko_platform.storage.incidents import Incident, about
 from kiosko_platform.storage.workspace import Workspace
 from kiosko_platform.wording import plural
@@ -22,6 +22,8 @@ def unread_files(workspace: Workspace, landing: Landing) -> dict[str, str]:
     """Each file that the sources offer and no run reads, with the reason."""
     unread = dict(landing.strays)
     for dataset, days in landing.deliveries.items():
+        if source_for(workspace, workspace.project.contract(dataset)).outage:
+            continue
         for day, files in days.items():
             partition = Partition(workspace, dataset, day)
             if partition.state.withdrawn and day not in partition.log.state().expired:

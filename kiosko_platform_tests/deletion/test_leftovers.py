@@ -54,11 +54,19 @@ def test_text_from_before_a_column_was_json_is_withheld(books):
     assert books.rows("id") == ["2"]
 
 
-@pytest.mark.parametrize(("header", "is_named"), [("id,email", True), ("article,price", False)])
-def test_a_stray_in_another_encoding_is_no_find_and_is_named_unless_it_has_other_columns(shop, header, is_named):
+@pytest.mark.parametrize(
+    ("header", "encoding", "is_named"),
+    [
+        ("id,email", "cp1252", True),
+        ("id,name", "cp1252", True),
+        ("id,name", "utf-8", True),
+        ("sku,name", "cp1252", False),
+    ],
+)
+def test_an_unreadable_stray_is_no_find_and_is_named_unless_it_is_another_datasets(shop, header, encoding, is_named):
     shop.contract("people", [{"name": "id", "type": "integer"}, {"name": "email", "type": "string", "pii": True}])
     shop.deliver("people.csv", "id,email\n1,ann@example.org\n")
-    shop.deliver("old (1).csv", f"{header}\n2,Müller\n".encode("cp1252"))
+    shop.deliver("old (1).csv", f"{header}\n2,Müller\n".encode(encoding))
     shop.settle()
     report = json.loads(shop.kiosko("forget", "people", "id=7", "--reason", "asked", "--json").stdout)
     assert (report["found"], ["couldn't be searched" in each["note"] for each in report["left"]]) == (

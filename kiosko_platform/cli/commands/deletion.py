@@ -202,7 +202,7 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
             title = "Other rows that refer to them, which stay"
             print_table(["place", "rows", "their keys"], [(p.place, p.rows, p.note) for p in done.referring], title)
         for place in done.left:
-            say(f"Not erased from {place.place}: {place.note}.")
+            say(f"{'Not' if apply else 'Would not be'} erased from {place.place}: {place.note}.")
         if done.unsearched and not done.found:
             say(f"The source, {done.unsearched}, wasn't searched, and may still have them. Check there yourself.")
         if done.deleted:
@@ -218,7 +218,7 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
             verified = "Erased from the rest of Kiosko." if done.left else "Erased, and checked to be gone."
             say(f"{verified} A file that brings them again is read without them.")
         for place in done.same_keys:
-            say(f"That leaves {place.place}. The {column} differs there: {place.note}.")
+            say(f"That {'leaves' if apply else 'would leave'} {place.place}. The {column} differs there: {place.note}.")
     raise SystemExit(1 if apply and done.left else 0)
 
 
