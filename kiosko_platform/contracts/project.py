@@ -180,13 +180,18 @@ class _Loader:
 
     def exists(self, table: str, file: YamlFile, location: Location) -> bool:
         if table not in self.declared and not self.unparsed:
-            stem, hint = table.removesuffix("_history"), suggest(table, self.declared)
+            others = [name for name, (own, _) in self.declared.items() if own is not file]
+            stem, hint = table.removesuffix("_history"), suggest(table, others)
             if stem != table:  # A shared ending would make any two histories look alike.
                 hint = f'Nor is there "{stem}". {suggest(stem, self.declared)}'
                 if stem in self.declared:
                     hint = f"{stem} needs history: true for that."
-            contracts = (each for _, each in self.declared.values() if isinstance(each, Contract))
-            if heir := next((each.dataset for each in contracts if each.renamed_from == stem), None):
+            former = {
+                name: (each.renamed_from, Path(own.label).stem.removesuffix("_contract"))
+                for name, (own, each) in self.declared.items()
+                if isinstance(each, Contract) and name != stem
+            }
+            if heir := next((name for name, was in former.items() if stem in was), None):
                 hint = f'It was renamed: write "{heir}{table.removeprefix(stem)}".'
             _report(file, location, f'there is no table "{table}". {hint}')
         return table in self.declared

@@ -82,6 +82,8 @@ class Table:
     """Those of them whose `_day` it reads."""
     check_inputs: tuple[str, ...] = ()
     """The other tables that its checks read."""
+    monthly: bool = False
+    """Its daily partitions are only the first days of months."""
 
     @property
     def upstream(self) -> tuple[str, ...]:
@@ -146,7 +148,10 @@ def dataset_table(contract: Contract, path: str) -> Table:
         for column in contract.columns
     }
     inputs = tuple(dict.fromkeys(table for table, _ in contract.references))
-    return Table(contract.dataset, path, contract, columns, inputs, contract.source.timezone, whole=contract.combined)
+    source, whole = contract.source, contract.combined
+    return Table(
+        contract.dataset, path, contract, columns, inputs, source.timezone, whole=whole, monthly=source.monthly
+    )
 
 
 def model_table(
@@ -155,6 +160,12 @@ def model_table(
     """Trace the model with sqlglot, type and plan it with DuckDB, and refuse it unless the two agree."""
     if model.daily and not any(table.daily or table.whole for table in inputs.values()):
         raise KioskoError("daily is true, but the query reads no daily table. Remove daily.")
+    by_month = {table.monthly: table.name for table in inputs.values() if table.daily and model.daily}
+    if len(by_month) > 1:
+        raise KioskoError(
+            f"{by_month[True]} has rows only on a month's first day, so the other days of {by_month[False]} would see "
+            f"none. Remove daily, or read {by_month[True]} through a model that isn't daily and has its {DAY}."
+        )
     sql, dated = model.query, _day_inputs(model.query, query, inputs, binder)
     _declare(inputs, dated, binder)
     if dated:
@@ -211,6 +222,7 @@ def model_table(
         sql=sql,
         day_inputs=dated,
         reads_day_of=read_from(traced.root, dated) if dated else dated,
+        monthly=True in by_month,
     )
 
 

@@ -436,3 +436,10 @@ def test_a_grant_that_was_missed_in_a_rename_is_told_the_new_name(books):
     books.dataset(ID, name="riders", renamed_from="members", primary_key=["id"], write_mode="merge", history=True)
     books.grant("members_history")
     assert 'write "riders_history"' in books.kiosko("contract", "lint", status=2).output
+
+
+def test_lint_names_the_dataset_that_a_contract_now_declares(books):
+    books.dataset(ID, name="sales")
+    books.model("shop_sales", "select id from sales")
+    books.edit("contracts/sales.yaml", "dataset: sales", "dataset: receipts")
+    assert 'It was renamed: write "receipts"' in books.kiosko("contract", "lint", status=2).stderr

@@ -87,3 +87,24 @@ def test_an_hour_without_a_file_fails_volume_until_it_comes(shop):
     with ZipFile(shop.data / f"landing/h/{spring}_07.zip", "w") as file:
         file.writestr("rows.csv", "id\n7\n")
     assert shop.settle().verdict.passed
+
+
+def test_a_daily_model_reads_a_monthly_input_only_through_a_whole_one(shop):
+    number = {"name": "n", "type": "integer"}
+    shop.contract("sales", [number], "sales_{date}.csv")
+    shop.contract("rates", [{"name": "rate", "type": "integer"}], "rates_{month}.csv")
+    shop.model("doubled", "select 2 * rate as rate from rates", daily=True)
+    shop.model("priced", "select n * rate as total from sales, doubled", daily=True)
+    assert "doubled has rows only on a month's first day" in shop.kiosko("contract", "lint", status=2).stderr
+    shop.model("doubled", "select _day as month, 2 * rate as rate from rates")
+    shop.model(
+        "priced", "select n * rate as total from sales join doubled on month = date_trunc('month', _day)", daily=True
+    )
+    for name, content in (
+        ("sales_2026-03-02", "n\n3\n"),
+        ("rates_2026-02", "rate\n1\n"),
+        ("rates_2026-03", "rate\n5\n"),
+    ):
+        shop.deliver(f"{name}.csv", content)
+    shop.settle()
+    assert shop.table("priced").rows() == [(30,)]
