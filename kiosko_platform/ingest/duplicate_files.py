@@ -1,5 +1,6 @@
 """Recognise files that only repeat another: one of their own day, or one that another day has published."""
 
+from collections import Counter
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from datetime import date
@@ -11,6 +12,7 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
 from kiosko_platform.ingest.intake.hours import hour_of_file
+from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.readers.chunks import LINE, RECORD
 from kiosko_platform.readers.registry import read_text
 from kiosko_platform.record.days import PartitionVersion
@@ -60,26 +62,38 @@ def copies_within_day(
 
     Without a key, a file that was saved another way is a copy too. So is a file's earlier content under a new name,
     if the corrected file still has any of its records. The `settled` files are published as they are, and are no
-    copies even if an edit of the contract makes them look alike. Nor, without a key, are the files of two hours.
+    copies even if an edit of the contract makes them look alike. Nor are two hours' files that may be alike by chance.
     """
     contract, names = partition.contract, partition.state.names
-    hours, resaved = {file: hour_of_file(partition, names[file]) for file in files}, dict[str, str]()
+    resaved: dict[str, str] = {}
     if not contract.keys and len(files) > 1:
         paths = {each.sha256: partition.copy_path(each) for each in files.values()}
         resaved = originals({sha256: (path, outline(path, contract)) for sha256, path in paths.items()}, contract)
+    contents = Counter(resaved.get(sha256, sha256) for _, sha256 in partition.state.deliveries)
+
+    def content_of(each: Received, file: str) -> tuple[str, int]:
+        """Of the delivery, if it were that file's."""
+        content = resaved.get(each.sha256, each.sha256)
+        may_be_chance = contract.source.hourly and not contract.keys and contents[content] > 1
+        by_hour = may_be_chance and may_recur(partition.copy_path(each), contract)
+        return content, hour_of_file(partition, names[file]) if by_hour else 0
+
     copies, first = dict(known), dict[tuple[str, int], str]()
     in_order = sorted(files.values(), key=lambda each: (each.time, len(names[each.file]), names[each.file]))
     for each in sorted(in_order, key=lambda each: (each.file not in settled, each.file not in published)):
-        content = resaved.get(each.sha256, each.sha256), 0 if contract.keys else hours[each.file]
+        content = content_of(each, each.file)
         if each.file not in copies and first.setdefault(content, each.file) != each.file and each.file not in settled:
             copies[each.file] = first[content]
-    unpublished = {each.sha256: each for file, each in files.items() if file not in copies and file not in published}
+    unpublished: dict[str, list[Received]] = {}
+    for each in (each for file, each in files.items() if file not in copies and file not in published):
+        unpublished.setdefault(each.sha256, []).append(each)
     for file, sha256 in () if contract.keys else partition.state.deliveries:
-        new, now = unpublished.get(sha256), files.get(file)
-        if not new or not now or now is new or file in copies or hours[file] != hours[new.file]:
+        if not (now := files.get(file)) or file in copies:
             continue
-        if share_a_record(partition.copy_path(new), partition.copy_path(now), contract):
-            copies[new.file] = file
+        for new in unpublished.get(sha256, ()):
+            is_earlier_content = new is not now and content_of(new, new.file) == content_of(new, file)
+            if is_earlier_content and share_a_record(partition.copy_path(new), partition.copy_path(now), contract):
+                copies[new.file] = file
     return dict(sorted(copies.items()))
 
 

@@ -1,7 +1,7 @@
 """Choose the deliveries that a day is validated on, and mark the rows of theirs that are published already."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property, partial
 
@@ -18,8 +18,9 @@ from kiosko_platform.ingest.duplicate_files import (
     record_hashes,
     was_alike_by_chance,
 )
-from kiosko_platform.ingest.intake.hours import missing_hours
+from kiosko_platform.ingest.intake.hours import hour_of_file, missing_hours
 from kiosko_platform.ingest.intake.receive import Receipt, stored_copy
+from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.ingest.replay import held_lines, published_marks
 from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.readers.chunks import LINE
@@ -85,16 +86,22 @@ class Selector:
             known, doubts = self._known_copies(files)
             copies = copies_within_day(self.partition, files, known, self.published, self._settled(files))
             notes += doubts
-        notes += [
-            CheckNote("volume", f"{names[file]} is a copy of {names[of]}, and counts once")
-            for file, of in copies.items()
-        ]
+        notes += [self._about_copy(files[file], of) for file, of in copies.items()]
         inputs = {file: each for file, each in files.items() if file not in copies}
         if not self.as_of:
             notes += [CheckNote("freshness", text) for text in dict.fromkeys(e.note for e in inputs.values()) if text]
         elsewhere = copies_of_other_days(self.partition, inputs, self.others)
         deliveries = {file: self._delivery(each, elsewhere.get(file)) for file, each in inputs.items()}
         return Selection(inputs, deliveries, {file: (files[file].sha256, of) for file, of in copies.items()}, notes)
+
+    def _about_copy(self, copy: Received, original: str) -> CheckNote:
+        """An exporter that is stuck sends its last file again, and then that hour's own rows are missing."""
+        partition, names = self.partition, [self.state.names[file] for file in (copy.file, original)]
+        note = CheckNote("volume", f"{names[0]} is a copy of {names[1]}, and counts once")
+        is_of_another_hour = hour_of_file(partition, names[0]) != hour_of_file(partition, names[1])
+        if is_of_another_hour and not may_recur(partition.copy_path(copy), partition.contract):
+            return replace(note, fails=True, cause="an hour's file is a copy of another hour's")
+        return note
 
     def _known_copies(self, files: Mapping[str, Received]) -> tuple[dict[str, str], list[CheckNote]]:
         """The copies that stay copies, and what the verdict should say about a file that may have been one."""

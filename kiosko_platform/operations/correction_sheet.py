@@ -1,5 +1,6 @@
 """The way back for quarantined rows: out to a sheet, and in again as corrections."""
 
+import re
 import tempfile
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
@@ -42,6 +43,12 @@ from kiosko_platform.storage.access import current_account
 from kiosko_platform.storage.workspace import Workspace, partition_name
 
 _WHERE = "__where"
+_MONTH = r"(?:jan|ene|f[eé][bv]|m[aä]r|a[pbv]r|ma[yi]|ju[nil]|a[ugo][goû]|se[pt]|o[cku]t|nov|d[eéi][cz])\pL*\.?"
+_NOT_KEPT_AS_TEXT = (
+    rf"(?i)^\s*(?:[0-9]+[-/. ]*{_MONTH}[-/., 0-9]*|{_MONTH}[-/., ]*[0-9][-/., 0-9]*|[0-9]{{1,2}}[:0-9]* [ap]m?"
+    r"|true|false|wahr|falsch|verdadero|verdadeiro|falso|vrai|faux)\s*$"
+)
+"""Text that a spreadsheet takes for a date, a time or a boolean, as the code MAR10."""
 
 
 def export(workspace: Workspace, dataset: str, day: date | None, out: Path) -> tuple[int, Path | None]:
@@ -105,7 +112,8 @@ def _would_be_converted(name: str, contract: Contract) -> pl.Expr:
     number = r"^-?(?:0|[1-9][0-9]{0,10})" + (r"(?:[.,][0-9]{1,4})?$" if column and column.type in NUMBERS else "$")
     convertible = text.str.contains(r"^\s*[-+]|^[\s0-9.,:/()%$-]*[0-9][\s0-9.,:/()%$-]*(?:[eE][-+]?[0-9]+)?$")
     # In one language or another it would save 12.500 as 12.5, and may take 15 ago 2026 for a date.
-    local = may_be_thousands(text) | (text.str.contains(r"\pL{3}") & bool(column and column.type in TIMES))
+    local = may_be_thousands(text) | (text.str.contains(r"\pL{2}") & bool(column and column.type in TIMES))
+    local |= text.str.contains(_NOT_KEPT_AS_TEXT) & bool(column and column.is_text)
     return text.str.starts_with("'") | local | (convertible & ~text.str.contains(number))
 
 
@@ -219,9 +227,18 @@ def _spans_lines(record: str | None) -> bool:
 
 def _waived_by(row: Mapping[str, Any], held: Mapping[str, Any], waivable: set[str]) -> set[str]:
     """The checks that the row fails. A repeat is waived only by a sheet that shows it, or a sale would count twice."""
-    shown = row[f"_{REASONS}"]
-    is_outdated = bool(shown) and any(reason not in shown for reason in held[REASONS])
+    is_outdated = any(reason not in (row[f"_{REASONS}"] or "") for reason in held[REASONS])
     return waivable.intersection(held[FAILED_CHECKS]) - ({"uniqueness"} if is_outdated else set())
+
+
+def _retyped_with_two_readings(contract: Contract, values: Row, exported: Sequence[Row]) -> str | None:
+    """A column with a new number such as 1,125. The sheet may have been saved in another locale than the contract's."""
+    if not (mark := contract.source.mark):  # Then the gate holds it.
+        return None
+    grouped = re.compile(rf"[-+]?[1-9][0-9]{{0,2}}[.,](?<!{re.escape(mark)})[0-9]{{3}}")
+    fractions = (column.name for column in contract.columns if column.type in ("decimal", "float"))
+    retyped = (name for name in fractions if all(text.get(name) != values[name] for text in exported))
+    return next((name for name in retyped if grouped.fullmatch((values[name] or "").strip())), None)
 
 
 def _new_corrections(
@@ -235,15 +252,9 @@ def _new_corrections(
     partition = Partition(workspace, contract.dataset, day)
     record, columns = partition.record, partition.contract_with_ids
     held = {row[ROW_ID]: row for row in quarantined(workspace, contract, day, record).iter_rows(named=True)}
-    stored = {
-        row_id(day, each.file, each.sha256, each.line): (each.action, by_name(each.values, columns))
-        for each in corrections(partition)
-    }
-    waivers = {
-        row_id(day, each.file, each.sha256, each.line): set(each.waived if each.action == "waive" else ())
-        for each in corrections(partition)
-    }
-    same = _same_meaning(contract, [*rows.values(), *held.values(), *(values for _, values in stored.values())])
+    stored = {row_id(day, each.file, each.sha256, each.line): each for each in corrections(partition)}
+    cells_of = {identity: by_name(each.values, columns) for identity, each in stored.items()}
+    same = _same_meaning(contract, [*rows.values(), *held.values(), *cells_of.values()])
     new, files = [], partition.live(record.latest.files) if record else []
     lines = lines_in_row_ids(rows, day, {file.file: file.sha256 for file in files})
     waivable = {"accuracy"} if contract.keys else {"accuracy", "uniqueness"}
@@ -257,8 +268,11 @@ def _new_corrections(
             action, values = cast(Action, row[ACTION] or "edit"), _values(contract, row, texts)
             untouched = not row[ACTION] and any(same(values, text) for text in texts)
             waived = _waived_by(row, held[identity], waivable) if identity in held and action == "waive" else set()
-            was, was_waived = stored.get(identity), waivers.get(identity, set())
-            if untouched or (was and was[0] == action and same(was[1], values) and waived <= was_waived):
+            was = stored.get(identity)
+            was_waived = set(was.waived if was and was.action == "waive" else ())
+            if untouched or (
+                was and was.action == action and same(cells_of[identity], values) and waived <= was_waived
+            ):
                 continue
             if identity not in held:
                 problems.append(f"{row[_WHERE]}: this row is no longer quarantined. Export again.")
@@ -273,7 +287,14 @@ def _new_corrections(
                     "Correct or discard it."
                 )
             elif action == "waive" and not waived:
-                problems.append(f"{row[_WHERE]}: this row is now held as a repeat. Export again.")
+                problems.append(
+                    f"{row[_WHERE]}: this row is held as a repeat, which its {REASONS} doesn't say. Export again."
+                )
+            elif doubtful := _retyped_with_two_readings(contract, values, texts):
+                problems.append(
+                    f"{row[_WHERE]}: the mark in {doubtful} would be read as one for thousands, and a spreadsheet "
+                    f'may mean decimals by it. Leave it out, or for decimals write "{contract.source.mark}".'
+                )
             else:
                 # A column that the file lacks is left out, so that an alias can still find its value.
                 unset = by_id({name: None for name in absent if not values[name]}, columns)

@@ -6,6 +6,7 @@ import time
 import polars as pl
 import pytest
 
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.operations import correction_sheet
 from kiosko_platform_tests.over_time.books import AMOUNT, D1, D2, D3, EMAIL, ID, TIME
 from kiosko_platform_tests.tables.feeds import ago
@@ -81,6 +82,37 @@ def test_a_change_back_counts_though_the_first_file_was_cleared(books, is_rename
         books.settle()
         path.unlink()
     assert books.total() == (1, amount)
+
+
+@pytest.mark.parametrize("clears_landing", [False, True])
+def test_an_hours_file_that_is_sent_again_for_the_next_counts_once_and_fails_volume(books, clears_landing):
+    books.dataset(
+        {"name": "id", "type": "integer"}, AMOUNT, files="s/{date}_{hour}.csv", source={"start": D1, "end": D1}
+    )
+    for hour in range(22):
+        books.send(f"s/{D1}_{hour:02}.csv", "id,amount")
+    for hour in (22, 23):
+        os.utime(
+            path := books.send(f"s/{D1}_{hour}.csv", "id,amount", *(f"{n},{n}" for n in range(5))),
+            (1_790_000_000 + hour,) * 2,
+        )
+        record = books.settle()
+        if clears_landing:
+            path.unlink()
+    assert (books.total(), record.verdict["volume"].status) == ((5, 10), "FAIL")
+
+
+def test_a_merge_whose_folder_was_copied_elsewhere_keeps_its_order(books):
+    def deliver_to(folder, *files):
+        keys = {"primary_key": ["id"], "write_mode": "merge", "files": f"{folder}/{{date}}*.csv"}
+        books.dataset({"name": "id", "type": "integer"}, AMOUNT, **keys)
+        for name, value, arrival in files:
+            os.utime(books.send(f"{folder}/{D1}_{name}.csv", "id,amount", f"1,{value}"), (1_790_000_000 + arrival,) * 2)
+        books.settle()
+
+    deliver_to("old", ("morning", 5, 0), ("evening", 9, 1))
+    deliver_to("new", ("evening", 9, 2), ("morning", 5, 3))
+    assert books.total() == (1, 9)
 
 
 def test_a_check_on_a_merge_sees_an_exact_repeat_once(books):
@@ -451,3 +483,16 @@ def test_a_later_export_without_a_column_adds_just_the_records_that_it_has_more_
     books.send(f"s/{D1}_c.csv", *sales(9, 10, 10, 10, 11))
     books.settle()
     assert books.total() == (5, 5)
+
+
+def test_a_sheet_protects_codes_that_look_like_dates_and_refuses_a_decimal_that_looks_like_thousands(books):
+    code, weight = {"name": "code", "type": "string", "classification": "internal"}, AMOUNT | {"scale": 3, "minimum": 0}
+    books.dataset(code, weight, source={"decimal_mark": "."})
+    books.send(f"s/{D1}.csv", "code,amount", *(f"{text},-1" for text in ("MAR10", "Dec 24", "true", "ORD-10", "Marta")))
+    books.settle()
+    codes = pl.read_csv(waiving_sheet(books, D1), infer_schema=False)["code"].to_list()
+    assert codes == ["'MAR10", "'Dec 24", "'true", "ORD-10", "Marta"]
+    with pytest.raises(KioskoError, match="the mark in amount would be read as one for thousands"):
+        books.correct(D1, amount="1,125")
+    books.correct(D1, amount="1.125")
+    assert books.total() == (5, 5.625)
