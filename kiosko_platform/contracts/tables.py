@@ -16,6 +16,7 @@ from kiosko_platform.contracts.sql.delivery_day import (
     hide_from_stars,
     names_day,
     read_from,
+    refuse_joining_months_to_days,
     sql_with_day_hidden,
     without_day,
 )
@@ -160,12 +161,6 @@ def model_table(
     """Trace the model with sqlglot, type and plan it with DuckDB, and refuse it unless the two agree."""
     if model.daily and not any(table.daily or table.whole for table in inputs.values()):
         raise KioskoError("daily is true, but the query reads no daily table. Remove daily.")
-    by_month = {table.monthly: table.name for table in inputs.values() if table.daily and model.daily}
-    if len(by_month) > 1:
-        raise KioskoError(
-            f"{by_month[True]} has rows only on a month's first day, so the other days of {by_month[False]} would see "
-            f"none. Remove daily, or read {by_month[True]} through a model that isn't daily and has its {DAY}."
-        )
     sql, dated = model.query, _day_inputs(model.query, query, inputs, binder)
     _declare(inputs, dated, binder)
     if dated:
@@ -176,6 +171,10 @@ def model_table(
     traced = trace(query, {t.name: [*t.columns, DAY] if t.name in dated else list(t.columns) for t in inputs.values()})
     traced, plan = without_day(traced, plan_of(sql, binder), dated)
     _declare({name: inputs[name] for name in dated}, (), binder)  # Checks use the binder too.
+    daily = {table.name for table in inputs.values() if table.daily}
+    monthly = {name for name in daily if inputs[name].monthly}
+    if model.daily and monthly:
+        refuse_joining_months_to_days(traced.root, monthly, daily - monthly)
     by_name = {column.name: column for column in traced.columns}
     if sorted(map(folded, names)) != sorted(by_name):
         raise KioskoError("a computed column has no name of its own. Name each one with AS.")
@@ -222,7 +221,7 @@ def model_table(
         sql=sql,
         day_inputs=dated,
         reads_day_of=read_from(traced.root, dated) if dated else dated,
-        monthly=True in by_month,
+        monthly=bool(monthly) and monthly == daily,
     )
 
 

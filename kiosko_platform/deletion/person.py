@@ -171,7 +171,7 @@ def _in_strays(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]
 def _resembles(path: Path, matcher: ErasureMatcher) -> bool:
     """Whether a file that the contract can't read may be the dataset's, in another encoding or from before a column.
 
-    It then has the person's column, and half of all. Any bytes read as Latin-1.
+    It then has the person's column, and half of the required ones. Any bytes read as Latin-1.
     """
     contract = matcher.contract
     columns = tuple(each.model_copy(update={"optional": each.name not in matcher.columns}) for each in contract.columns)
@@ -180,7 +180,9 @@ def _resembles(path: Path, matcher: ErasureMatcher) -> bool:
         source = contract.source.model_copy(update={"encoding": encoding})
         try:
             header = header_of(path, contract.model_copy(update={"columns": columns, "source": source}))
-            return 2 * match_header(header, contract).matches >= len(columns)
+            return 2 * len(match_header(header, contract).missing) <= sum(
+                not each.optional for each in contract.columns
+            )
         except UnreadableError as error:  # Latin-1 can't show a heading in another script.
             headings = "".join(heading for each in columns for heading in (each.name, *each.aliases))
             is_encoded = "source.encoding" in str(error) or (is_encoded and not headings.isascii())

@@ -290,7 +290,7 @@ def _new_corrections(
                 problems.append(
                     f"{row[_WHERE]}: this row is held as a repeat, which its {REASONS} doesn't say. Export again."
                 )
-            elif doubtful := _retyped_with_two_readings(contract, values, texts):
+            elif action != "discard" and (doubtful := _retyped_with_two_readings(contract, values, texts)):
                 problems.append(
                     f"{row[_WHERE]}: the mark in {doubtful} would be read as one for thousands, and a spreadsheet "
                     f'may mean decimals by it. Leave it out, or for decimals write "{contract.source.mark}".'

@@ -69,6 +69,11 @@ def test_full_dumps_are_drafted_as_replace(shop):
             lambda i, n, day: f"{n * 50 + i // 3},{i % 3},{i},{day}T10:0{i % 3}:00Z",
         ),
         ("orders", "order_id,item,updated_at", lambda i, n, day: f"{n * 50 + i // 2},a{i},{day}T10:00:0{i % 2}Z"),
+        (
+            "orders",
+            "order_id,line,updated_at",
+            lambda i, n, day: f"{n * 99 + i - (i % 5 == 1)},{i % 5},{day}T10:0{i % 5}:00Z",
+        ),
         ("tickets", "ticket_no,store,total", lambda i, n, _: f"S{i % 3}-{i // 3},S{i % 3},{i * 7 + n}"),
         ("sales", "sku,product,units", lambda i, n, _: f"{i},p{i},{5 * (i == n)}"),
         ("sales", "product_id,units", lambda i, n, _: f"{i},{i if (i + n) % 7 == 0 else 0}"),

@@ -81,7 +81,15 @@ def test_a_change_back_counts_though_the_first_file_was_cleared(books, is_rename
         os.utime(path := books.send(f"s/{D1}_{name}.csv", "id,amount", f"1,{value}"), (1_790_000_000 + arrival,) * 2)
         books.settle()
         path.unlink()
-    assert books.total() == (1, amount)
+    assert (books.total(), "failed checks" in books.incidents()) == ((1, amount), not is_renamed)
+
+
+def test_every_hour_of_the_night_counts_though_its_stores_have_names(books):
+    city = {"name": "city", "type": "string", "classification": "internal"}
+    books.dataset({"name": "store", "type": "integer"}, city, AMOUNT, files="s/{date}_{hour}.csv")
+    for hour in (22, 23):
+        books.send(f"s/{D1}_{hour}.csv", "store,city,amount", *(f"{n},City {n},0" for n in range(5)))
+    assert (books.settle().verdict["volume"].status, books.total()) == ("PASS", (10, 0))
 
 
 @pytest.mark.parametrize("clears_landing", [False, True])

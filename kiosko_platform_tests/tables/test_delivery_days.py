@@ -108,3 +108,19 @@ def test_a_daily_model_reads_a_monthly_input_only_through_a_whole_one(shop):
         shop.deliver(f"{name}.csv", content)
     shop.settle()
     assert shop.table("priced").rows() == [(30,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "status"),
+    [
+        ("select n from sales union all select -n as n from rent", 0),
+        ("with money as (select n from sales union all select n from rent) select sum(n) as n from money", 0),
+        ("with r as (select max(n) as most from rent) select n from sales where n < (select most from r)", 2),
+        ("select n from sales except select n from rent", 2),
+    ],
+)
+def test_a_daily_model_may_unite_a_monthly_input_with_a_daily_one(shop, query, status):
+    for name, placeholder in (("sales", "{date}"), ("rent", "{month}")):
+        shop.contract(name, [{"name": "n", "type": "integer"}], f"{name}_{placeholder}.csv")
+    shop.model("m", query, daily=True)
+    assert ("a month's first day" in shop.kiosko("contract", "lint", status=status).output) == bool(status)

@@ -4,7 +4,7 @@ A wrong merge would hide rows. So where keys may recur for another reason, such 
 day, the mode is only offered.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 import polars as pl
@@ -125,7 +125,14 @@ def _as_changes(
     # Where most keys have several rows a day, those may be an order's lines, or a product's stores.
     is_mostly_single = 2 * (versions.group_by(key, DAY).len()["len"] == 1).sum() > versions.n_unique([key, DAY])
     is_shown = deletes or (is_mostly_single and (sequence or (is_same_thing and share > FEW)))
-    return keys, is_own and bool(is_shown)
+    return keys, is_own and bool(is_shown) and not _has_second_part(versions, key, columns.keys() - {key, sequence})
+
+
+def _has_second_part(versions: pl.DataFrame, key: str, names: Iterable[str]) -> bool:
+    """Whether a day's rows of one key mostly differ in another id, as an order's lines do."""
+    others = [name for name in names if words.ID.search(name) or words.LINE.search(name)]
+    repeated = versions.filter(pl.len().over(key, DAY) > 1).group_by(key, DAY).agg(pl.col(others).n_unique() > 1)
+    return any(2 * repeated[name].sum() > repeated.height for name in others)
 
 
 def _share_repeated(rows: pl.DataFrame, *names: str) -> float:

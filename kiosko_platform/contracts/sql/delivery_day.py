@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import permutations
 
 import sqlglot
 from sqlglot import exp
@@ -51,6 +52,25 @@ def read_from(root: Scope, datasets: Collection[str]) -> frozenset[str]:
     scopes = traverse_scope(root.expression)
     sources = (scope.sources.get(column.table) for scope in scopes for column in scope.columns if column.name == DAY)
     return frozenset(by_folded[each.name] for each in sources if isinstance(each, exp.Table) and each.name in by_folded)
+
+
+def refuse_joining_months_to_days(root: Scope, monthly: Collection[str], daily: Collection[str]) -> None:
+    """A daily model sees one day of each. A UNION may have both, as each of its sides gives its own days."""
+    reached: dict[Scope, set[str]] = {}
+    for scope in traverse_scope(root.expression):  # Each comes after those that it reads.
+        sources = [source for _, source in scope.selected_sources.values()]
+        parts = [
+            reached.get(part, set()) if isinstance(part, Scope) else {part.name}
+            for part in (*sources, *scope.subquery_scopes, *scope.set_operation_scopes)
+        ]
+        reached[scope] = set().union(*parts)
+        for one, other in () if isinstance(scope.expression, exp.Union) else permutations(parts, 2):
+            months = [name for name in monthly if folded(name) in one]
+            if months and (days := [name for name in daily if folded(name) in other]):
+                raise KioskoError(
+                    f"{min(months)} has rows only on a month's first day, so the other days of {min(days)} would see "
+                    f"none. Remove daily, or read {min(months)} through a model that isn't daily and has its {DAY}."
+                )
 
 
 def without_day(traced: Trace, plan: Plan, datasets: Collection[str]) -> tuple[Trace, Plan]:

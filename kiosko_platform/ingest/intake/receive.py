@@ -10,7 +10,6 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError, UnreadableError
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, Spans, matcher_for
 from kiosko_platform.ingest.intake.hours import hour_of_file
-from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.ingest.intake.redaction import scrub
 from kiosko_platform.ingest.intake.shared_files import has_removed_rows_on_other_sheets
 from kiosko_platform.readers.text import is_gzip
@@ -138,15 +137,15 @@ def _moves(
 
 
 def _came_anew(partition: Partition, move: Moved, source: Source, item: SourceItem) -> bool:
-    """Where a file's hour or its turn counts, a later one may have the content of a cleared one by chance."""
+    """Where a file's hour or its turn counts, a later file with the content of a cleared one is not that one."""
     contract, gone = partition.contract, partition.state.latest[move.file]
     goes_by_arrival = contract.delivers == "changes" and not contract.sequence_by
     if not goes_by_arrival and hour_of_file(partition, move.name) == hour_of_file(partition, gone.name):
         return False
-    if not takes(contract.source.files or "", gone.name) or not partition.has_copy(gone):  # The source has moved.
+    if not takes(contract.source.files or "", gone.name):  # The source has moved.
         return False
     try:
-        return may_recur(partition.copy_path(gone), contract) and source.arrival(item).time > gone.time
+        return source.arrival(item).time > gone.time
     except UnreadableError:  # Receiving it will say what is wrong with its manifest.
         return False
 

@@ -7,12 +7,13 @@ from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.readers.registry import read_text
 
-_FEW_VALUES = 3
+_FEW_RECORDS = 3
 
 
 def may_recur(path: Path, contract: Contract) -> bool:
-    """True unless two of its columns vary. One does even at night, where a file lists every store with a 0."""
+    """It is tiny, or has the same figure throughout, as the night's 0 for every store. A store's number may vary."""
     with suppress(UnreadableError):
         for text in read_text(path, contract):
-            return sum(text[name].n_unique() > _FEW_VALUES for name in contract.by_name) < 2
+            varies = [text[column.name].n_unique() > 1 for column in contract.columns if not column.is_text]
+            return text.height <= _FEW_RECORDS or (not all(varies) and sum(varies) < 2)
     return True

@@ -56,7 +56,8 @@ class Merge(WriteMode):
         self, partition: Partition, present: Sequence[Received], vanished: Sequence[Received]
     ) -> tuple[set[str], list[CheckNote]]:
         """An extract replaces the files that its day had before the database, but for the rows that it keeps."""
-        return {each.file for each in vanished if present and partition.contract.rows_move}, []
+        doubts = [] if partition.contract.sequence_by else list(_changes_back(partition, present, vanished))
+        return {each.file for each in vanished if present and partition.contract.rows_move}, doubts
 
     def kept_rows(
         self,
@@ -119,6 +120,23 @@ class Merge(WriteMode):
                     if (day := counts.pop(DAY)) in changes:
                         changes[day] += Changes(**counts)
         return Combined(changes)
+
+
+def _changes_back(
+    partition: Partition, present: Sequence[Received], vanished: Sequence[Received]
+) -> Iterator[CheckNote]:
+    """A file that was renamed by copying looks just like a later one that undoes the changes since."""
+    names, version = partition.state.names, partition.record and partition.record.published
+    with_rows = {file.file for file in version.files if file.accepted} if version else set()
+    gone = {each.sha256: each for each in vanished if each.file in with_rows}
+    for new, old in ((each, gone[each.sha256]) for each in present if each.sha256 in gone):
+        is_same_hour = hour_of_file(partition, names[new.file]) == hour_of_file(partition, names[old.file])
+        if is_same_hour and any(old.time < each.time < new.time for each in (*present, *vanished)):
+            text = (
+                f"{names[new.file]} has the content of {names[old.file]}, which is gone, and undoes the changes since. "
+                "If it is that file renamed, deliver the later ones again, under new names"
+            )
+            yield CheckNote("validity", text, True, "a file undoes the day's changes, and may only have been renamed")
 
 
 def _can_continue(build: Build, previous: Outputs) -> bool:
