@@ -40,6 +40,12 @@ class Dependents:
             return f"the foreign key {key}"
         return "its forced row-level security" if self._has_row_security(table) else None
 
+    def may_keep_rows(self, table: str) -> bool:
+        """A trigger or a rule can cancel a DELETE with no error."""
+        return bool(
+            self.run("select relhastriggers or relhasrules from pg_class where oid = %s::regclass", table)[0][0]
+        )
+
     def _has_row_security(self, table: str) -> bool:
         return bool(self.run("select row_security_active(%s)", table)[0][0])
 
@@ -51,6 +57,13 @@ class Dependents:
         yield
         if is_forced:
             self.run(f"alter table {table} force row level security")
+
+    def policy_on(self, table: str, column: str) -> str | None:
+        """A row policy stays with the old column, which is emptied, and may then let every row through."""
+        sql = """select min(polname) from pg_policy join pg_depend on (classid, objid) = ('pg_policy'::regclass, oid)
+                 join pg_attribute on (attrelid, attnum) = (refobjid, refobjsubid)
+                 where attrelid = %s::regclass and attname = %s"""
+        return self.run(sql, table, column)[0][0]
 
     def lift_off(self, table: str, column: str) -> dict[str, str]:
         """Drop the indexes and constraints on a column. Return the statement that makes each again, by its name."""

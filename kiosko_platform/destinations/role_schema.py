@@ -246,8 +246,12 @@ class RoleSchema:
         delete, send = stored.outdated(table)
         queries = table.queries(send)
         retyped = [name for name, kind in column_types(table).items() if stored.columns.get(name, kind) != kind]
+        revoked = sorted(stored.columns.keys() - column_types(table).keys())
+        for name in (*retyped, *revoked):
+            if policy := self._dependents.policy_on(path, name):
+                raise KioskoError(f"{name} changes its type or goes, and the row policy {policy} reads it. Drop that.")
         indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
-        for name in stored.columns.keys() - column_types(table).keys():  # It stays empty until `tidy` can drop it.
+        for name in revoked:  # It stays empty until `tidy` can drop it.
             with suppress(KioskoError):
                 self._dependents.lift_off(path, name)
         made = self._add_columns(table, stored)
@@ -314,10 +318,14 @@ class RoleSchema:
     def _delete(self, name: str, stored: StoredTable, partitions: Sequence[str]) -> None:
         if partitions and (obstacle := self._dependents.obstacle(self._path(name))):
             raise _UndeletableError(obstacle)
-        if set(partitions) == stored.versions.keys():
-            self._run(f"delete from only {self._path(name)}")
-        elif partitions:
-            self._run(f"delete from only {self._path(name)} where {PARTITION_COLUMN} = any(%s)", list(partitions))
+        rows, parameters = f"only {self._path(name)}", []
+        if set(partitions) != stored.versions.keys():
+            if not partitions:
+                return
+            rows, parameters = f"{rows} where {PARTITION_COLUMN} = any(%s)", [list(partitions)]
+        self._run(f"delete from {rows}", *parameters)
+        if self._dependents.may_keep_rows(self._path(name)) and self._run(f"select from {rows} limit 1", *parameters):
+            raise _UndeletableError("the trigger or rule that keeps them")
 
     def _copy(self, table: ServedTable, queries: Mapping[str, str]) -> int:
         names = ", ".join(map(quoted, column_types(table)))

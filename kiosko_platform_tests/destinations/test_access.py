@@ -313,3 +313,32 @@ def test_an_index_that_fails_keeps_no_revoked_table_open(bi):
     assert "inner_one" in bi.send()
     with pytest.raises(InsufficientPrivilege):
         bi.sql("select email from finance.people", "fin")
+
+
+@pytest.mark.parametrize(
+    "keeper",
+    [
+        "create function keep() returns trigger language plpgsql as 'begin return new; end';"
+        "create trigger keep before delete on finance.visits for each row execute function keep()",
+        "create rule keep as on delete to finance.visits do instead nothing",
+    ],
+)
+def test_rows_that_a_trigger_or_rule_keeps_are_not_doubled_and_not_left_open(bi, keeper):
+    bi.send()
+    bi.sql(keeper)
+    bi.visit(D1, "1,ann@example.org")
+    assert "the trigger or rule that keeps them" in bi.send()
+    assert bi.values("select id from finance.visits", "fin") == [1, 2, 3]
+    bi.policy(raw_pii=False)
+    bi.send()
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("select email from finance.visits", "fin")
+
+
+def test_a_row_policy_blocks_a_new_type_of_its_column(bi):
+    bi.send()
+    bi.sql("alter table analyst.people enable row level security")
+    bi.sql("create policy adults on analyst.people using (age is distinct from 30)")
+    bi.people(type="float")
+    assert "the row policy adults reads it" in bi.send()
+    assert bi.values("select id from analyst.people", "ana") == [2]
