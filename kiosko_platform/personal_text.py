@@ -86,7 +86,9 @@ _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WI
 _GAP, _DOTTED = "[ ./-]{0,3}", r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
 _IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:[ .][0-9]{3}){2,3})(?:-?[A-Za-z])?"
 _NUMBER_KINDS = (
-    NumberKind("a bank account", "iban", _IBAN, "iban", r"[A-Za-z]{2}[0-9]{2}(?:[ .-]?[A-Za-z0-9]){11,30}"),
+    NumberKind(
+        "a bank account", "iban", _IBAN, "iban", rf"[A-Za-z]{{2}}(?:{_GAP}[0-9]){{2}}(?:{_GAP}[A-Za-z0-9]){{11,30}}"
+    ),
     NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
     NumberKind(

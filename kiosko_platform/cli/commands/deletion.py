@@ -208,8 +208,10 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         if done.deleted:
             say(f"Deleted from Python assets, to be materialized again: {', '.join(done.deleted)}")
         if done.was_erased and not done.found:
-            unrecorded = "" if apply else " To have the audit log record this search, add --apply."
-            say(f"A file that brings them again is read without them.{unrecorded}")
+            audit = (
+                "The audit log has this search." if apply else "To have the audit log record this search, add --apply."
+            )
+            say(f"A file that brings them again is read without them. {audit}")
         elif not apply:
             say("To erase them, add --apply." if done.found else "With --apply, later rows that have it are discarded.")
         elif not done.found:

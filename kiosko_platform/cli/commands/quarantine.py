@@ -49,8 +49,11 @@ def list_rows(dataset: str, day: date | None, as_json: bool, root: Path) -> None
         table = [[f"{Path(r['_file']).name}:{r['_line']}", *map(r.get, names), "; ".join(r["_reasons"])] for r in shown]
         print_table(["where", *names, "reasons"], table, wrap=False)
         if any(REDACTED in row for row in table):
-            why = "may be personal, as may any long number that its column's pattern doesn't expect"
-            say(f"{REDACTED} {why}. An export shows it.", err=True)
+            say(
+                f"{REDACTED} may be personal, whatever its column's class, as a value can slide into the wrong column. "
+                "An export shows it. To have a column's long numbers shown here, give it a pattern.",
+                err=True,
+            )
         if rows.height > _TABLE_ROWS:
             say(f"These are the last {_TABLE_ROWS} of {rows.height:,} rows. For all of them, add --json.", err=True)
 
