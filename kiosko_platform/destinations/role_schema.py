@@ -28,6 +28,7 @@ from kiosko_platform.destinations.csv_rows import (
 )
 from kiosko_platform.destinations.dependents import Dependents
 from kiosko_platform.destinations.grants import Grants, Kind
+from kiosko_platform.destinations.statistics import resample
 from kiosko_platform.destinations.tables import Sent, ServedTable
 from kiosko_platform.destinations.targets import Target
 from kiosko_platform.errors import KioskoError
@@ -75,10 +76,6 @@ class _UndeletableError(KioskoError):
         super().__init__(f"Kiosko replaces rows by deleting them, so drop {obstacle}.")
 
 
-def _locked() -> KioskoError:
-    return KioskoError(f"Another session held a lock on it for over {LOCK_TIMEOUT}. Run again.")
-
-
 def _comments_of(table: ServedTable) -> str:
     return digest(table.description, [column.description for column in table.columns])
 
@@ -105,7 +102,7 @@ def open_schema(url: DatabaseUrl, target: Target, project_id: str, timeout_secon
             try:
                 yield schema
             except errors.LockNotAvailable:
-                raise _locked() from None
+                raise KioskoError(f"Another session held a lock on it for over {LOCK_TIMEOUT}. Run again.") from None
 
 
 class RoleSchema:
@@ -235,6 +232,9 @@ class RoleSchema:
                 self._delete_forbidden(table)
             if isinstance(error, errors.ForeignKeyViolation):
                 raise _UndeletableError(f"the foreign key {error.diag.constraint_name}") from None
+            if isinstance(error, psycopg2.IntegrityError):
+                broken = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
+                raise KioskoError(f"Its rows break the constraint {broken}, which isn't Kiosko's. Drop that.") from None
             raise
 
     def _replace(self, table: ServedTable) -> Sent:
@@ -259,9 +259,9 @@ class RoleSchema:
         rows = self._copy(table, queries) if send else 0
         unfit = self._dependents.put_back(indexes)
         was_closed = stored.is_withdrawn and bool(stored.columns)
-        is_stale = (delete or was_closed) and not self._refresh_statistics(table.name)
-        if is_stale and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
-            raise _locked()  # The old sample may have values that the role must not see.
+        failure = resample(self._run, path) if delete or was_closed else None
+        if failure and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
+            raise failure  # The old sample may have values that the role must not see.
         if stored.comments != _comments_of(table) or not stored.has_columns_of(table):  # It waits for a VACUUM.
             self._describe(table)
         self._run(
@@ -305,7 +305,7 @@ class RoleSchema:
             self._run("savepoint emptying; set constraints all immediate")
             with self._dependents.past_row_security(self._path(name)):
                 self._delete(name, stored, partitions)
-                is_refreshed = self._refresh_statistics(name)
+                is_refreshed = not resample(self._run, self._path(name))
         except (psycopg2.DatabaseError, _UndeletableError):
             self._run("rollback to savepoint emptying")
             return False
@@ -340,9 +340,8 @@ class RoleSchema:
                     r"Quarantine such rows with pattern: '[^\x00]*' and kiosko run --rejudge."
                 ) from None
             raise
-        except psycopg2.IntegrityError as error:
-            constraint = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
-            raise KioskoError(f"Its rows break the constraint {constraint}, which isn't Kiosko's. Drop that.") from None
+        except errors.UntranslatableCharacter:
+            raise KioskoError("It has a character that the database's encoding lacks. Use a UTF8 database.") from None
         except errors.InvalidTextRepresentation:
             if nested := [name for name, kind in column_types(table).items() if kind == "json"]:
                 raise KioskoError(
@@ -351,25 +350,6 @@ class RoleSchema:
                 ) from None
             raise
         return self._cursor.rowcount
-
-    def _refresh_statistics(self, name: str) -> bool:
-        """Readers can see sampled values in pg_stats, deleted ones included, until the table is analyzed again.
-
-        False if that has to wait for another session.
-        """
-        path = self._path(name)
-        has_rows = self._run(f"select from only {path} limit 1")
-        try:
-            self._run(f"savepoint sample; analyze {path}")
-            if self._run("select from pg_class where oid = %s::regclass and reltuples <= 0", path):
-                # It met no row, and so kept the old sample. With this target it finds one among many pages.
-                refresh = f"set local default_statistics_target = 10000; analyze {path}"
-                with_a_row = f"insert into {path} default values; {refresh}; delete from only {path}"
-                self._run(refresh if has_rows else with_a_row)
-        except psycopg2.DatabaseError as error:  # Someone's constraint, index or trigger must not hold up a deletion.
-            self._run("rollback to savepoint sample")
-            return not isinstance(error, errors.LockNotAvailable | errors.QueryCanceled | errors.DeadlockDetected)
-        return True
 
     def _describe(self, table: ServedTable) -> None:
         path = self._path(table.name)

@@ -301,3 +301,15 @@ def test_a_file_that_someone_changed_in_the_roles_folder_is_not_sent(bi):
     with pytest.raises(Exception, match="is out of date or was changed"):
         send(bi.workspace, "bi/analyst/people")
     assert bi.tables("analyst") == ["visits"]
+
+
+def test_an_erasure_is_not_done_while_an_index_keeps_the_table_from_being_analyzed(bi):
+    bi.visit(D1, "1,ann@example.org", "2,bob@example.org")
+    bi.visit(D3, "4,eva@example.org")
+    bi.send()
+    bi.sql("create function public.inner_one(text) returns text language sql immutable as 'select $1'")
+    bi.sql("create function public.outer_one(text) returns text language sql immutable as 'select inner_one($1)'")
+    bi.sql("create index on finance.visits (public.outer_one(email)); analyze")
+    printed = bi.kiosko("forget", "visits", "id=4", "--reason", "asked", "--apply", status=None).output
+    assert "checked to be gone" not in printed and "inner_one" in printed
+    assert bi.values("select attname from pg_stats where tablename = 'visits'", "fin") == []
