@@ -95,7 +95,7 @@ def _removed(workspace: Workspace, dataset: str) -> Incident:
         advice = f"If it was renamed, add `renamed_from: {dataset}` to its new contract."
     summary = (
         f"{dataset} has stored data, but no contract. {advice} "
-        f"To delete the data: kiosko source retire {dataset} --reason TEXT --apply"
+        f"To delete the data: kiosko source retire {dataset} --reason TEXT"
     )
     return Incident(
         kind="removed dataset", dataset=dataset, owner=last_contract(workspace, dataset).owner, summary=summary

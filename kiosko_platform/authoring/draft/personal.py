@@ -1,5 +1,6 @@
 """Which of a draft's columns look personal, by their names and by their values."""
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
@@ -75,7 +76,12 @@ def _names_things(dataset: str, name: str, profile: Profile) -> bool:
         return True
     numbers = [int(text) for text in profile.sample.counts if text.isascii() and text.isdigit()]
     is_counter = len(numbers) >= _FEWEST_VALUES and max(numbers) - min(numbers) < 2 * profile.rows
-    return is_counter or _mostly(profile, ean.is_valid)
+    return is_counter or _mostly(profile, _is_barcode)
+
+
+def _is_barcode(text: str) -> bool:
+    """Swiss social security numbers, and the loyalty cards in a shop's own range, have a barcode's check digit."""
+    return ean.is_valid(text) and not re.fullmatch(r"756[0-9]{10}|2[0-9]{12}", text)
 
 
 def _are_birth_dates(column: Proposal, profile: Profile) -> bool:

@@ -213,7 +213,10 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
             )
             say(f"A file that brings them again is read without them. {audit}")
         elif not apply:
-            say("To erase them, add --apply." if done.found else "With --apply, later rows that have it are discarded.")
+            what = (
+                "To erase them, add --apply." if done.found else "With --apply, later rows that have it are discarded."
+            )
+            say(f"{what} It can't be undone.")
         elif not done.found:
             say("Nothing was found, so nothing was erased. Later rows with this value will be discarded, for good.")
         else:
