@@ -608,3 +608,28 @@ def test_a_reload_under_a_table_lock_is_seen_whole(shop, database, sales, monkey
         shop.settle()
         finish.join()
     assert ids(shop) == [1, 2, 3, 4]
+
+
+@only("sqlite")
+def test_a_quoted_column_that_is_gone_is_an_error_and_not_its_own_name(shop, database):
+    database("create table sales (id int, email text); insert into sales values (1, 'a\"b@example.org')")
+    query = """select "id", "email" from "sales" where email <> 'x"y' -- "a" comment"""
+    declare(shop, {"database": {"url_env": "SHOP_DB", "query": query}}, ID, EMAIL)
+    shop.settle()
+    database("alter table sales rename email to mail")
+    shop.settle()
+    assert shop.table("sales").rows() == [(1, 'a"b@example.org')] and "no such column: email" in problems(shop)[0]
+
+
+@pytest.mark.parametrize(("mode", "makes_a_log"), [(0o664, False), (0o644, True)])
+def test_a_sqlite_log_is_made_only_if_the_files_group_could_write_to_it(tmp_path, monkeypatch, mode, makes_a_log):
+    with closing(sqlite3.connect(path := tmp_path / "a.db")) as connection:
+        connection.executescript("pragma journal_mode = wal; create table sales (id int)")
+    if os.geteuid() == 0:
+        os.chown(path, 5001, -1)
+        monkeypatch.setattr(os, "geteuid", lambda: 5001)
+    path.chmod(mode)
+    monkeypatch.setattr(os, "getegid", lambda: path.stat().st_gid + 1)
+    with open_sqlite(path, DatabaseConfig(**TABLE), "UTC") as reader:
+        reader.checksums(None)
+    assert (tmp_path / "a.db-wal").exists() == makes_a_log

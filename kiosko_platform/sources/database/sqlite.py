@@ -2,14 +2,16 @@
 
 import math
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import date, timedelta
 from functools import cache, cached_property
 from hashlib import blake2b
 from pathlib import Path
+from stat import S_ISGID, S_IWGRP
 from threading import Event
 from typing import Any
 
@@ -28,6 +30,7 @@ from kiosko_platform.storage.disk import signature
 
 _COMMIT_SECONDS = 60
 _LOCK_SECONDS, _PAUSE = 30, 0.25
+_QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)\"""", re.DOTALL)
 _MODE_OFFSET, _WAL_MODE = 18, b"\x02"
 
 
@@ -44,7 +47,10 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             # Bytes that aren't UTF-8 pass through, for source.encoding to explain. Python's error would quote them.
             connection.text_factory = lambda text: text.decode(errors="surrogateescape")
             reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
-            state = [signature(file) for file in files if file.exists()]
+            state = []
+            for file in files:
+                with suppress(FileNotFoundError):  # The log goes with the last connection.
+                    state.append(signature(file))
             # A commit is in the log a moment before readers see it, and the log doesn't change again.
             is_settled = all(not size or time.time() - at / 1e9 > _COMMIT_SECONDS for size, at, _ in state[1:])
             stopped = Event()
@@ -65,10 +71,12 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
         # A function that fails on a value may quote it.
         cause = str(error).partition(" near '")[0].partition(": '")[0]
         raise SourceError(f"SQLite says: {cause}.") from None
-    if is_unlocked and signature(path) != before:
-        raise SourceError(
-            f"It was written to while it was read. If that recurs, run Kiosko as the owner of {path} and its folder."
-        )
+    finally:  # Such a write may also have made it look corrupt.
+        if is_unlocked and signature(path) != before:
+            raise SourceError(
+                "It was written to while it was read. "
+                f"If that recurs, run Kiosko as the owner of {path} and its folder, and with their group."
+            ) from None
 
 
 def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None:
@@ -85,9 +93,11 @@ def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None
 
 
 def _must_read_unlocked(path: Path) -> bool:
-    """The first to open a database in WAL mode makes its log. Another account's log would lock the owner out."""
-    stat = path.stat()
-    may_make_log = os.geteuid() in (0, stat.st_uid) and os.access(path.resolve().parent, os.W_OK)
+    """The first to open a database in WAL mode makes its log. One of another owner or group would lock writers out."""
+    stat, folder = path.stat(), path.resolve().parent
+    new_group = folder.stat().st_gid if folder.stat().st_mode & S_ISGID else os.getegid()
+    is_alike = os.geteuid() == stat.st_uid and (new_group == stat.st_gid or not stat.st_mode & S_IWGRP)
+    may_make_log = (os.geteuid() == 0 or is_alike) and os.access(folder, os.W_OK)
     if may_make_log or Path(f"{path.resolve()}-wal").exists() or not os.access(path, os.R_OK):
         return False
     return os.pread(_kept_open(path, stat.st_ino), 1, _MODE_OFFSET) == _WAL_MODE
@@ -106,6 +116,12 @@ class SqliteReader(DatabaseReader):
     def __init__(self, connection: sqlite3.Connection, config: DatabaseConfig, timezone: str) -> None:
         super().__init__(config, timezone)
         self.connection, self.deadline = connection, math.inf
+
+    @property
+    def relation(self) -> str:
+        """With a query's quoted names in backticks too. Or a column that is gone would be its own name in every row."""
+        sql = super().relation
+        return _QUOTED.sub(lambda found: self.quoted(found[1].replace('""', '"')) if found[1] else found[0], sql)
 
     @cached_property
     def _names(self) -> list[str]:
