@@ -167,7 +167,19 @@ def test_a_name_with_an_invisible_character_is_known():
 
 @pytest.mark.parametrize(
     ("locale", "text"),
-    [("en_GB", "3-5 Aug 2026"), ("en_US", "Aug 3-5, 2026"), ("de", "3.-5. August 2026"), ("es", "mar 18/08")],
+    [
+        ("en_GB", "3-5 Aug 2026"),
+        ("en_US", "Aug 3-5, 2026"),
+        ("de", "3.-5. August 2026"),
+        ("es", "mar 18/08"),
+        ("es", "3-5 mar 2026"),
+        ("it", "mar 18.08"),
+    ],
 )
 def test_a_range_of_days_or_a_day_with_no_year_is_no_date(locale, text):
     assert read("date", text, source={"locale": locale})[0].startswith("x ")
+
+
+def test_turkish_capitals_and_a_tuesday_in_august_are_read():
+    assert read("date", "15 MAYIS 2026", "15 NİSAN 2026", source={"locale": "tr"}) == ["2026-05-15", "2026-04-15"]
+    assert read("date", "mar 18-08-2026", "mar, 3 mar 2026", source={"locale": "es"}) == ["2026-08-18", "2026-03-03"]

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     import babel
 
 WORD = r"\p{Han}|[\pL\pM&&[^\p{Han}]]+"
-INVISIBLE = r"\p{Cf}"
+INVISIBLE = r"[\p{Cf}\x{307}]"
+"""With the dot that a Turkish capital I keeps in lower case."""
 _CONTEXTS, _WIDTHS = ("format", "stand-alone"), ("abbreviated", "wide")
 
 
@@ -82,7 +83,8 @@ def _order(known: "babel.Locale", style: str) -> str:
 def _names(table: "babel.localedata.LocaleDataDict") -> Iterator[tuple[int, str]]:
     for context in _CONTEXTS:
         for width in _WIDTHS:
-            yield from table[context][width].items()
+            for number, name in table[context][width].items():
+                yield from ((number, name), (number, name.upper()))  # A dotless i doesn't come back from capitals.
 
 
 def _words(text: str) -> set[str]:

@@ -18,10 +18,7 @@ def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool
     words, numbers = pl.col("day").str.extract_all(WORD), pl.col("day").str.extract_all("[0-9]+")
     month = words.list.eval(pl.element().replace_strict(locale.months, default=None, return_dtype=pl.String))
     known = words.list.eval(pl.element().is_in([*locale.months, *locale.fillers])).list.all()
-    # Beside a month's name there are a day and a year. `3-5 Aug 2026` is a range, and in `mar 18/08` it is a weekday.
-    names_a_month = words.list.eval(pl.element().is_in(list(locale.months.keys() - locale.fillers))).list.any()
-    is_pair = numbers.list.len() == 2
-    known &= pl.when(is_pair).then(~pl.col("day").str.contains("[0-9]/[0-9]")).otherwise(~names_a_month)
+    known &= _is_one_day(pl.col("day"), locale)
     # A weekday comes before the month, which matters where `mar` is both.
     parts = parts.with_columns(month=month.list.drop_nulls().list.last(), numbers=numbers, known=known)
     numbers, named = pl.col("numbers"), pl.col("numbers").list.len() == 2
@@ -47,6 +44,18 @@ def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool
         short = pl.when(pl.col("date").str.contains("^[0-9]{2}-"), has_one_reading).then("date")
         date = date.fill_null(in_century(short.str.to_date("%y-%m-%d", strict=False), column).cast(pl.String))
     return parts.select((date + " " + pl.col("time")).str.strip_chars()).to_series()
+
+
+def _is_one_day(text: pl.Expr, locale: Locale) -> pl.Expr:
+    """Beside a month's name there are a day and a year. `3-5 mar 2026` is a range, and `mar 18/08` a Tuesday."""
+
+    def has_any(part: pl.Expr, words: Iterable[str]) -> pl.Expr:
+        return part.str.extract_all(WORD).list.eval(pl.element().is_in(list(words))).list.any()
+
+    amid_numbers = text.str.replace_all("^[^0-9]*|[^0-9]*$", "")
+    names_a_month = has_any(text, locale.months.keys() - locale.fillers) | has_any(amid_numbers, locale.months)
+    is_pair = text.str.count_matches("[0-9]+") == 2
+    return pl.when(is_pair).then(~amid_numbers.str.contains("^[0-9]+[-/.][0-9]{1,2}$")).otherwise(~names_a_month)
 
 
 def _day_and_time(text: pl.Series, locale: Locale) -> pl.DataFrame:

@@ -170,6 +170,9 @@ def time_advice(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Expr:
     if column.format:
         return pl.lit(f"is not a {column.type} in the format {column.format}")
     local = text.str.replace("T", " ").str.head(16).str.to_datetime("%Y-%m-%d %H:%M", strict=False)
+    in_words = (
+        f" as {source.locale} writes one" if source.locale else ": if it is in another language, set source.locale"
+    )
     timezone, small = source.timezone, "(?:0?[1-9]|1[0-2])"
     return (
         pl.when(
@@ -186,5 +189,5 @@ def time_advice(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Expr:
         .when(text.str.contains(r":[0-9]{2}(?:\s*[AP]M)?\s+[A-Z]{2,4}T$") & ~text.str.ends_with("GMT"))
         .then(pl.lit(f"names a zone that source.timezone {timezone} didn't have then: set source.timezone"))
         .when(text.str.contains(r"\pL{3}|\p{Han}|[ap]\.\sm") & text.str.contains("[0-9]{4}"))
-        .then(pl.lit(f"is not a {column.type}: if it is in another language, set source.locale"))
+        .then(pl.lit(f"is not a {column.type}{in_words}"))
     )
