@@ -76,6 +76,12 @@ class _UndeletableError(KioskoError):
         super().__init__(f"Kiosko replaces rows by deleting them, so drop {obstacle}.")
 
 
+class _BrokenConstraintError(KioskoError):
+    def __init__(self, error: psycopg2.IntegrityError) -> None:
+        constraint = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
+        super().__init__(f"Its rows break the constraint {constraint}, which isn't Kiosko's. Drop that.")
+
+
 def _comments_of(table: ServedTable) -> str:
     return digest(table.description, [column.description for column in table.columns])
 
@@ -233,8 +239,7 @@ class RoleSchema:
             if isinstance(error, errors.ForeignKeyViolation):
                 raise _UndeletableError(f"the foreign key {error.diag.constraint_name}") from None
             if isinstance(error, psycopg2.IntegrityError):
-                broken = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
-                raise KioskoError(f"Its rows break the constraint {broken}, which isn't Kiosko's. Drop that.") from None
+                raise _BrokenConstraintError(error) from None  # A deferred one is checked after the COPY.
             raise
 
     def _replace(self, table: ServedTable) -> Sent:
@@ -340,6 +345,8 @@ class RoleSchema:
                     r"Quarantine such rows with pattern: '[^\x00]*' and kiosko run --rejudge."
                 ) from None
             raise
+        except psycopg2.IntegrityError as error:
+            raise _BrokenConstraintError(error) from None
         except errors.UntranslatableCharacter:
             raise KioskoError("It has a character that the database's encoding lacks. Use a UTF8 database.") from None
         except errors.InvalidTextRepresentation:

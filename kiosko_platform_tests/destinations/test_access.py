@@ -342,3 +342,12 @@ def test_a_row_policy_blocks_a_new_type_of_its_column(bi):
     bi.people(type="float")
     assert "the row policy adults reads it" in bi.send()
     assert bi.values("select id from analyst.people", "ana") == [2]
+
+
+@pytest.mark.parametrize("constraint", ["foreign key (id) references public.ids", "unique (id) initially deferred"])
+def test_a_constraint_that_new_rows_break_is_named(bi, constraint):
+    bi.send()
+    bi.sql("create table public.ids (id bigint primary key); insert into public.ids values (1), (2), (3)")
+    bi.sql(f"alter table finance.visits add constraint mine {constraint}")
+    bi.visit("2026-03-04", "9,eva@example.org", "9,ida@example.org")
+    assert "Its rows break the constraint mine" in bi.send()
