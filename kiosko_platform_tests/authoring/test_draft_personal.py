@@ -108,7 +108,7 @@ def test_a_header_of_unusual_words_is_taken_once_its_owner_says_so(shop):
     assert list(shop.workspace.project.contract("t").by_name) == ["grape", "winery"]
 
 
-@pytest.mark.parametrize("prefix", [756, 290])
+@pytest.mark.parametrize("prefix", [756, 290, 40])
 def test_a_persons_number_with_a_barcodes_check_digit_waits_for_review(tmp_path, prefix):
     values = [n + ean.calc_check_digit(n) for n in numbers(prefix * 10**9, (prefix + 1) * 10**9)]
     assert drafted(tmp_path, {"campo": values})[0].type == "string"

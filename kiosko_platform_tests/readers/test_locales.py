@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
-from babel.dates import format_date, format_datetime
+from babel.dates import format_date, format_datetime, format_interval
 from babel.numbers import format_decimal
 
 from kiosko_platform import run_full_gate
@@ -183,3 +183,16 @@ def test_a_range_of_days_or_a_day_with_no_year_is_no_date(locale, text):
 def test_turkish_capitals_and_a_tuesday_in_august_are_read():
     assert read("date", "15 MAYIS 2026", "15 NİSAN 2026", source={"locale": "tr"}) == ["2026-05-15", "2026-04-15"]
     assert read("date", "mar 18-08-2026", "mar, 3 mar 2026", source={"locale": "es"}) == ["2026-08-18", "2026-03-03"]
+
+
+@pytest.mark.parametrize("locale", ["en_US", "en_GB", "de", "es_CO", "fr", "it", "fil"])
+def test_no_range_that_babel_writes_is_a_date(locale):
+    ranges = [
+        format_interval(date(2026, 3, 10), date(2026, 3, 12), style, locale=locale) for style in ("MMMd", "yMMMd")
+    ]
+    typed = [text.replace("\u2013", "-") for text in ranges]
+    assert [found[:2] for found in read("date", *ranges, *typed, source={"locale": locale})] == ["x "] * 4
+
+
+def test_a_month_that_is_joined_to_its_day_and_year_is_read():
+    assert read("date", "Aug-15-26", "Aug 15 26", source={"locale": "en_US"}) == ["2026-08-15"] * 2

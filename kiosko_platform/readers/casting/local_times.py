@@ -54,8 +54,10 @@ def _is_one_day(text: pl.Expr, locale: Locale) -> pl.Expr:
 
     amid_numbers = text.str.replace_all("^[^0-9]*|[^0-9]*$", "")
     names_a_month = has_any(text, locale.months.keys() - locale.fillers) | has_any(amid_numbers, locale.months)
-    is_pair = text.str.count_matches("[0-9]+") == 2
-    return pl.when(is_pair).then(~amid_numbers.str.contains("^[0-9]+[-/.][0-9]{1,2}$")).otherwise(~names_a_month)
+    is_joined = amid_numbers.str.contains(r"^[0-9]+(?:\.?\s*[-/]\s*|\.)[0-9]{1,2}$")
+    is_joined &= ~text.str.contains(r"\pL[-/][0-9]+[-/][0-9]")  # Unless the name is too, as in `Aug-15-26`.
+    is_range = amid_numbers.str.contains("[\u2013\u2014&]|^[0-9]+-[0-9]+,")
+    return ~is_range & pl.when(text.str.count_matches("[0-9]+") == 2).then(~is_joined).otherwise(~names_a_month)
 
 
 def _day_and_time(text: pl.Series, locale: Locale) -> pl.DataFrame:
