@@ -14,7 +14,14 @@ _ZONE = r"\s*(?:(?:utc|gmt)?[-+][0-9]{2}:?[0-9]{2}|[a-z]{1,5})$"
 
 def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool) -> pl.Series:
     """`sáb, 15 de agosto de 2026, 3:05 p. m.` as `2026-08-15 3:05 pm`. Null if a word is not the locale's."""
-    parts, order, named_order = _day_and_time(text, locale), locale.order, locale.named_order
+    parts = _day_and_time(text, locale)
+    days = parts["day"].unique().drop_nulls()  # Many times share a few days.
+    dates = parts["day"].replace_strict(days, _dates(days, locale, column, short_years), default=None)
+    return (dates.cast(pl.String) + " " + parts["time"]).str.strip_chars()
+
+
+def _dates(days: pl.Series, locale: Locale, column: Column, short_years: bool) -> pl.Series:
+    parts, order, named_order = days.to_frame("day"), locale.order, locale.named_order
     words, numbers = pl.col("day").str.extract_all(WORD), pl.col("day").str.extract_all("[0-9]+")
     month = words.list.eval(pl.element().replace_strict(locale.months, default=None, return_dtype=pl.String))
     known = words.list.eval(pl.element().is_in([*locale.months, *locale.fillers])).list.all()
@@ -43,7 +50,7 @@ def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool
         has_one_reading = pl.when(named).then(bool(named_order)).otherwise(digits_tell)
         short = pl.when(pl.col("date").str.contains("^[0-9]{2}-"), has_one_reading).then("date")
         date = date.fill_null(in_century(short.str.to_date("%y-%m-%d", strict=False), column).cast(pl.String))
-    return parts.select((date + " " + pl.col("time")).str.strip_chars()).to_series()
+    return parts.select(date).to_series()
 
 
 def _is_one_day(text: pl.Expr, locale: Locale) -> pl.Expr:
