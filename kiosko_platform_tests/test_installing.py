@@ -153,7 +153,8 @@ def test_each_extra_works(installed, servers, tmp_path):
             events = (shop.root / "events.jsonl").read_text()
             assert ".raw_openlineage" in events and "s3cr3t" not in events
     if installed.source == "git":
-        assert all(name in events for name in ('"postgres.public.sales"', f"mysql://{HOST}:", "s3://", "sftp://"))
+        sources = ('"postgres.public.sales"', f"mysql://{HOST}:", "s3://", f"file://{HOST}:")
+        assert all(name in events for name in sources)
 
 
 def test_the_cluster_extra_and_the_component_load(installed, till):

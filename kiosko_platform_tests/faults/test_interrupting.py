@@ -81,7 +81,7 @@ def test_ctrl_c_ends_the_wait_for_a_database_and_blames_nobody(shop, tmp_path, m
     with closing(sqlite3.connect(tmp_path / "shop.db", isolation_level=None)) as writer:
         writer.executescript(f"create table t (i); {'begin exclusive' if is_locked else ''}")
         assert interrupted(shop, "run", once=is_polling).strip() == "Aborted!"
-    assert not polled_sources(shop.workspace)[0].is_down
+    assert not polled_sources(shop.workspace)[0].outage
 
 
 def test_a_signal_that_a_library_swallows_is_raised_again():
