@@ -46,6 +46,14 @@ class ListedFile(StoredModel):
     """Why the server wouldn't give the poll its list of members, or its manifest."""
 
 
+class DaySum(StoredModel):
+    """A day's rows in a database, as a poll summed them up."""
+
+    rows: int
+    total: int
+    layout: str
+
+
 class Inventory(StoredModel):
     settings: str = ""
     items: dict[str, Listed] = {}
@@ -56,6 +64,9 @@ class Inventory(StoredModel):
     """While a database gives the same, there is no need to sum up its rows again."""
     unsettled: list[date | None] = []
     """The days that changed between the poll and their extract. After the next poll they are extracted again."""
+    sums: dict[date, DaySum] = {}
+    checked_in_full: date | None = None
+    """The last day on which a poll checked all days, and found the older ones as they were."""
     listed_at: datetime | None = None
     """When the last poll that succeeded began."""
     polled_at: datetime | None = None

@@ -95,6 +95,73 @@ def test_a_day_before_the_lag_is_read_again_when_it_is_named(shop, sales):
     assert ids(shop) == [1, 2, 3, 4]
 
 
+def a_day_passes(shop):
+    (path,) = shop.data.glob("records/sources/*/*")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"checked_in_full": ago(1), "state": None}))
+    shop.settle()
+
+
+def test_older_days_follow_the_database_by_the_next_day(shop, database, sales, extracted):
+    for number, days_ago in ((4, 8), (5, 8), (6, 7), (7, 6)):
+        sales(number, days_ago)
+    a_day_passes(shop)
+    assert ids(shop) == [1, 2, 3, 4, 5, 6, 7]
+    shop.settle()
+    extracted.clear()
+    database("delete from sales where id = 4")
+    database("update sales set amount = 0 where id = 6")
+    shop.settle()
+    assert extracted == []
+    a_day_passes(shop)
+    assert (sorted(extracted), ids(shop)) == ([ago(8), ago(7)], [1, 2, 3, 5, 6, 7])
+    assert (float(shop.table("sales")["amount"].sum()), problems(shop)) == (7.5, [])
+
+
+@only("sqlite")
+def test_a_recent_row_that_is_backdated_is_never_missing(shop, database, sales):
+    sales(4, 1)
+    shop.settle()
+    database(f"update sales set day = '{ago(9)}' where id = 4")
+    shop.settle()
+    assert (ids(shop), problems(shop)) == ([1, 2, 3, 4], [])
+
+
+@only("sqlite")
+def test_a_purge_of_the_oldest_days_removes_no_published_row_though_it_spares_some(shop, database, sales, extracted):
+    for number in range(10, 28):
+        sales(number, 19 - number // 2)
+    a_day_passes(shop)
+    extracted.clear()
+    database("delete from sales where id between 10 and 18 and id not in (12, 14, 15) or id = 26")
+    a_day_passes(shop)
+    a_day_passes(shop)
+    assert (extracted, ids(shop), problems(shop)) == ([ago(6)], [1, 2, 3, *range(10, 26), 27], [])
+
+
+@only("sqlite")
+def test_another_set_of_columns_rewrites_no_older_day_and_hides_no_later_change(shop, database, sales, extracted):
+    database("alter table sales add column note text")
+    a_day_passes(shop)
+    assert sorted(extracted) == [ago(2), ago(1)]
+    database("update sales set amount = 0 where id = 1")
+    a_day_passes(shop)
+    assert extracted[2:] == [ago(9)]
+
+
+@only("sqlite")
+def test_a_merge_takes_a_late_commit_in_an_older_day_but_not_each_day_that_a_row_left(
+    shop, database, merged, extracted
+):
+    merged("insert into sales values " + ", ".join(f"({n}, '{ago(9)}', {n}, null)" for n in (4, 5, 6)))
+    extracted.clear()
+    database(f"update sales set day = '{ago(1)}', amount = 0 where id < 6 and id > 3")
+    a_day_passes(shop)
+    assert extracted == [ago(1)]
+    database(f"insert into sales values (7, '{ago(9)}', 7, null)")
+    a_day_passes(shop)
+    assert merged() == {1: 1, 2: 2, 3: 3, 4: 0, 5: 0, 6: 6, 7: 7}
+
+
 @only("sqlite")
 def test_an_outage_longer_than_the_lag_leaves_no_gap(shop, sales):
     (path,) = shop.data.glob("records/sources/*/*")

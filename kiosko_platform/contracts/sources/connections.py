@@ -78,6 +78,7 @@ class DatabaseConfig(Declared):
     query: Text | None = Field(None, description="In place of `table`: a `select` in the database's own SQL.")
     day_column: Text | None = Field(None, description="A date or timestamp column. Without it, it is a snapshot.")
     lag_days: NonNegativeInt = Field(3, le=36_500, description="How many past days each run checks for late commits.")
+    full_check_days: PositiveInt = Field(1, le=36_500, description="How many days pass between checks of all days.")
     poll_minutes: PositiveInt = Field(15, le=525_600, description=_POLLING)
     timeout_seconds: PositiveInt = Field(300, le=86_400, description=_TIMEOUT)
 
@@ -85,8 +86,9 @@ class DatabaseConfig(Declared):
     def _keys_agree(self) -> Self:
         if bool(self.table) == bool(self.query):
             raise ValueError("give either table or query")
-        if "lag_days" in self.model_fields_set and not self.day_column:
-            raise ValueError("lag_days needs a day_column. Without one, each run checks the whole table")
+        for key in ("lag_days", "full_check_days"):
+            if key in self.model_fields_set and not self.day_column:
+                raise ValueError(f"{key} needs a day_column. Without one, each run checks the whole table")
         return self
 
     def __str__(self) -> str:
