@@ -11,8 +11,9 @@ from psycopg2 import errors
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.errors import KioskoError
 
-_LOST_IDENTITY = """select from pg_class where oid = %s::regclass and relreplident in ('d', 'i') and not exists (
-    select from pg_index where indrelid = pg_class.oid and (indisreplident or (indisprimary and relreplident = 'd')))"""
+_IDENTITY = """select (select relname from pg_class where oid = indexrelid) from pg_class, pg_index
+               where indrelid = oid and oid = %s::regclass
+                   and (indisreplident or (indisprimary and relreplident = 'd'))"""
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,25 @@ class Dependents:
             tables,
         )
         return [name for (name,) in found]
+
+    def readers(self, table: str, column: str | None) -> list[str]:
+        """What keeps the table, or this column, from being dropped. To try that would make its readers wait."""
+        found = self.run(
+            """with dependent as (
+                   select classid, objid, objsubid, deptype from pg_depend
+                   left join pg_attribute on (attrelid, attnum) = (refobjid, refobjsubid)
+                   where (refclassid, refobjid) = ('pg_class'::regclass, %s::regclass)
+                       and coalesce(%s, '') in ('', attname))
+               select distinct case when rulename = '_RETURN' then pg_describe_object('pg_class'::regclass, ev_class, 0)
+                   else pg_describe_object(classid, objid, objsubid) end
+               from dependent left join pg_rewrite on (classid, objid) = ('pg_rewrite'::regclass, oid)
+               where (classid, objid) not in (select classid, objid from dependent where deptype <> 'n') order by 1""",
+            table,
+            column,
+        )
+        [(path,)] = self.run("select %s::regclass::text", table)
+        dropped = f"column {column} of table {path}" if column else f"table {path}"
+        return [f"{name} depends on {dropped}" for (name,) in found]
 
     def obstacle(self, table: str) -> str | None:
         """What would have a DELETE from the table change another table, or leave rows in silence."""
@@ -84,18 +104,20 @@ class Dependents:
             table,
             column,
         )
+        identity = self.run(_IDENTITY, table)
         try:
             self.run("; ".join(["savepoint dependent", *(drop for _, drop, _ in found)]))
         except errors.DependentObjectsStillExist as error:
             self.run("rollback to savepoint dependent")
             raise KioskoError(f"{column} can't change its type, as {error.diag.message_detail}. Drop that.") from None
-        if found and self.run(_LOST_IDENTITY, table):  # A table that is replicated needs one to be deleted from.
-            self.run(f"alter table {table} replica identity full")
         statements = {name: create for name, _, create in found}
         required = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"
         if self.run(required, table, column):
             self.run(f"alter table {table} alter column {quoted(column)} drop not null")
             statements[f"NOT NULL on {column}"] = f"alter table {table} alter column {quoted(column)} set not null"
+        if identity and not self.run(_IDENTITY, table):  # A table that is replicated needs one to be deleted from.
+            self.run(f"alter table {table} replica identity full")
+            statements["REPLICA IDENTITY"] = f"alter table {table} replica identity using index {quoted(*identity[0])}"
         return statements
 
     def put_back(self, statements: dict[str, str]) -> list[str]:

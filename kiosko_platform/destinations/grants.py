@@ -37,8 +37,16 @@ class Grants:
                 fix = f"Give it CREATEROLE, or have an administrator run: create role {quoted(self.group)} nologin"
                 raise KioskoError(f"Kiosko's account may not create groups. {fix}") from None
 
+    def require_owner(self, kind: Kind, name: str) -> None:
+        """For anybody else, REVOKE and ANALYZE do nothing and raise no error."""
+        owners = f"({_ACCESS_LISTS[kind]}) object (acl, owner)"
+        if found := self.run(f"select current_user from {owners} where not pg_has_role(owner, 'USAGE')", name):
+            fix = f"alter {kind} {name} owner to {quoted(*found[0])}"
+            raise KioskoError(f"Kiosko's account must own its schema and tables. Have an administrator run: {fix}")
+
     def has_only(self, kind: Kind, name: str, privilege: str | None) -> bool:
         """Whether the group has this privilege, and there is no other but the owner's."""
+        self.require_owner(kind, name)
         return self._granted(kind, name) == ([(self.group, privilege, False)] if privilege else [])
 
     def restrict(self, kind: Kind, name: str, privilege: str | None) -> None:

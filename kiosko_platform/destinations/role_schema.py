@@ -58,6 +58,9 @@ class StoredTable:
     def has_columns_of(self, table: ServedTable) -> bool:
         return column_types(table).items() <= self.columns.items() and self.exposure == table.exposure
 
+    def unused_columns(self, table: ServedTable) -> list[str]:
+        return sorted(self.columns.keys() - column_types(table).keys())
+
     def outdated(self, table: ServedTable) -> tuple[list[str], list[str]]:
         """Return the partitions to delete, and those to send."""
         wanted = table.versions
@@ -203,6 +206,7 @@ class RoleSchema:
             self._grants.create_group()
             if comment is None:
                 self._run(f"create schema {self._schema}")
+            self._grants.require_owner("schema", self._schema)
             if not self._has_state():
                 self._run(
                     f"""create table {self._state} (relation regclass primary key, columns text[] not null,
@@ -251,7 +255,7 @@ class RoleSchema:
         delete, send = stored.outdated(table)
         queries = table.queries(send)
         retyped = [name for name, kind in column_types(table).items() if stored.columns.get(name, kind) != kind]
-        revoked = sorted(stored.columns.keys() - column_types(table).keys())
+        revoked = stored.unused_columns(table)
         for name in (*retyped, *revoked):
             if policy := self._dependents.policy_on(path, name):
                 raise KioskoError(f"{name} changes its type or goes, and the row policy {policy} reads it. Drop that.")
@@ -388,26 +392,33 @@ class RoleSchema:
 
     def tidy(self, served: Mapping[str, ServedTable]) -> list[str]:
         """Drop the tables and columns that were emptied. Return what keeps any of them from going."""
-        drops = []
+        obstacles = []
         for name, stored in (self.read() or {}).items():
             if name not in served:
-                drops.append(f"drop table {self._path(name)}")
+                obstacles += self._try_to_drop(self._path(name), None)
             elif stored.has_columns_of(served[name]):
-                unused = [column for column in stored.columns if column not in column_types(served[name])]
-                drops += [f"alter table {self._path(name)} drop column {quoted(column)}" for column in unused]
-        return [obstacle for drop in drops if (obstacle := self._try_to(drop))]
+                for column in stored.unused_columns(served[name]):
+                    obstacles += self._try_to_drop(self._path(name), column)
+        return obstacles
+
+    def _try_to_drop(self, path: str, column: str | None) -> list[str]:
+        with self._transaction(exclusive=False):
+            readers = self._dependents.readers(path, column)
+        return readers or self._try_to(
+            f"alter table {path} drop column {quoted(column)}" if column else f"drop table {path}"
+        )
 
     def drop(self) -> None:
         """Drop the schema once Kiosko's tables are gone, unless others have put objects in it. The group stays."""
         if self.read() is not None:
             self._try_to(f"drop table {self._state}; drop schema {self._schema}")
 
-    def _try_to(self, drop: str) -> str | None:
+    def _try_to(self, drop: str) -> list[str]:
         try:
             with self._transaction():
                 self._run(f"set local lock_timeout = '1s'; {drop}")
         except errors.DependentObjectsStillExist as error:
-            return "; ".join((error.diag.message_detail or "").splitlines())
+            return (error.diag.message_detail or "").splitlines()
         except errors.LockNotAvailable:
-            return None  # A query is reading it. It is empty, and a later run drops it.
-        return None
+            pass  # A query is reading it. It is empty, and a later run drops it.
+        return []

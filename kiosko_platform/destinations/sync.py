@@ -65,8 +65,8 @@ def stale_assets(workspace: Workspace, target: Target) -> list[str]:
     served = served_tables(workspace, target.role)
     served[STATUS_TABLE] = status_table(workspace, target.role, lagging=())
     stale = [name for name, table in served.items() if name not in stored or not stored[name].matches(table)]
-    has_leftovers = _leftovers_key(target) in incidents(workspace).open
-    if not (stale or stored.keys() - served.keys() or has_leftovers):
+    has_leftovers = any(name not in served or table.unused_columns(served[name]) for name, table in stored.items())
+    if not (stale or has_leftovers or _leftovers_key(target) in incidents(workspace).open):
         return []
     return [target.asset, *(target.table_assets[name] for name in stale if name != STATUS_TABLE)]
 

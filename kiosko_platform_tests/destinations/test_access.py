@@ -302,6 +302,29 @@ def test_a_key_that_replication_goes_by_can_change_its_type(bi):
     bi.sql("create publication everything for table analyst.people")
     bi.people(type="float")
     assert bi.send() == ""
+    assert bi.values("select indexrelid::regclass::text from pg_index where indisreplident") == ["analyst.people_pkey"]
+
+
+@pytest.mark.parametrize("has_view", [False, True])
+def test_an_open_reader_hides_no_outdated_view_and_only_puts_off_a_drop(bi, has_view):
+    bi.send()
+    if has_view:
+        bi.sql("create view public.ages as select id, age from analyst.people")
+    bi.policy(analyst={"people": ["id", "email"], "visits": "all"})
+    with closing(bi.server.connect(bi.database, "ana")) as connection, connection.cursor() as reader:
+        reader.execute("begin; select count(*) from analyst.people")
+        assert ("view public.ages depends on column age of table analyst.people" in bi.send()) == has_view
+    assert bool(bi.send()) == ("age" in bi.columns("analyst.people")) == has_view
+
+
+@pytest.mark.parametrize("kind, name", [("table", "finance.visits"), ("schema", "finance")])
+def test_an_object_of_another_owner_is_an_incident_and_no_erasure_is_done_there(bi, kind, name):
+    bi.send()
+    bi.sql(f"alter {kind} {name} owner to kiosko; grant all on {kind} {name} to loader")
+    assert f"alter {kind}" in bi.send()
+    bi.kiosko("forget", "visits", "email=bob@example.org", "--reason=asked", "--apply", status=1)
+    bi.sql(f"alter {kind} {name} owner to loader")
+    assert (bi.send(), bi.values("select email from finance.visits")) == ("", ["ann@example.org"])
 
 
 def test_an_index_that_fails_keeps_no_revoked_table_open(bi):
