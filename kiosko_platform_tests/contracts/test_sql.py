@@ -459,6 +459,10 @@ def test_a_query_is_shared_just_when_all_its_tables_are(sql, load):
     assert (tenancy(table.query, TENANTS) == SHARED) == all(TENANTS[name] == SHARED for name in table.inputs)
 
 
+def test_a_constant_that_is_not_a_number_is_traced(load):
+    assert list(load("select -(id * 'nan'::double) as x from sales").columns) == ["x"]
+
+
 def test_a_stored_result_no_longer_fits_once_its_rows_are_chosen_otherwise(load):
     across, within = (
         load(f"select s.store, paid from sales s join refunds r on s.sale = r.sale {more}")

@@ -59,7 +59,7 @@ def plan_of(sql: str, binder: duckdb.DuckDBPyConnection) -> Plan:
     [(text,)] = binder.execute("select json_serialize_plan(?, skip_null := true)", [sql]).fetchall()
     reader = _Reader()
     try:
-        columns = reader.outputs(json.loads(text)["plans"][0])
+        columns = reader.outputs(json.loads(text.replace('"value":NAN', '"value":NaN'))["plans"][0])
     except (LookupError, RecursionError):
         raise untraceable("this query", "Split it into simpler CTEs, and name each column") from None
     # The final order of the rows is let pass where it is that of a result, as in ORDER BY ALL.
