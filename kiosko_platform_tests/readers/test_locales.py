@@ -49,6 +49,31 @@ def test_dates_read_back_exactly_with_their_locale_and_are_never_misread_without
     assert_exact_or_held("timestamp", moments, times, locale)
 
 
+@pytest.mark.parametrize(
+    "locale, text, layout",
+    [
+        ("de", "15. Oktober 2026 um 15:05", None),
+        ("pt_BR", "15 de outubro de 2026 às 15:05", None),
+        ("cs", "15. října 2026 v 15:05", "%d. %B %Y v %H:%M"),
+        ("fa", "2026/10/15 3:05 بعدازظهر", None),
+    ],
+)
+def test_a_word_may_join_the_date_and_the_time(locale, text, layout):
+    keys = {"format": layout} if layout else {}
+    assert read("timestamp", text, source={"locale": locale}, **keys) == ["2026-10-15 15:05:00+00:00"]
+
+
+def test_a_country_takes_its_languages_month_names_too():
+    texts = "15 de septiembre de 2026", "15 de setiembre de 2026", "15-sep-26"
+    assert read("date", *texts, source={"locale": "es_PE"}) == ["2026-09-15"] * 3
+    assert read("date", "15. Jänner 2026", "15. Januar 2026", source={"locale": "de_AT"}) == ["2026-01-15"] * 2
+
+
+@pytest.mark.parametrize("locale", ["rof", "vai_Latn"])
+def test_a_numbered_month_is_not_taken_for_the_day(locale):
+    assert read("date", "M01 4 2026", source={"locale": locale})[0].startswith("x ")
+
+
 def test_the_mark_and_the_format_override_the_locale():
     assert read("decimal", "1.500", source={"locale": "es-CO", "decimal_mark": "."}) == ["1.50"]
     found = read("date", "03/08/2026", "15 ago 2026", "2026-08-03", format="%m/%d/%Y", source={"locale": "es"})

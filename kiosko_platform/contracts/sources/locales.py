@@ -43,40 +43,46 @@ def locale_named(name: str) -> Locale:
     except babel.UnknownLocaleError:
         raise LookupError(name) from None
     meanings: dict[str, set[int]] = {}
-    weekdays = _words(" ".join(text for _, text in _names(known.days)))
+    weekdays = words_of(" ".join(text for _, text in _names(known.days)))
     for month, text in _names(known.months):
-        words = _words(text)
+        words = words_of(text)
         for word in words - weekdays if len(words) > 1 else words:  # As the `third` of `third month` and `third day`.
             meanings.setdefault(word, set()).add(month)
     months = {word: min(numbers) for word, numbers in meanings.items() if len(numbers) == 1}
     # In a date whose month has no word of its own, a weekday's would pass for it.
-    if any(not _words(text) & months.keys() for _, text in _names(known.months)):
+    if any(not words_of(text) & months.keys() for _, text in _names(known.months)):
         months = {word: month for word, month in months.items() if word not in weekdays}
+    if known.territory:  # Babel has one spelling for a country, as Peru's `setiembre`. Its language's is written too.
+        general = locale_named(known.language).months
+        months |= {word: general[word] for word in general.keys() - meanings.keys() - weekdays}
     if months.get("sept") == 9:  # Where Babel has only that, spreadsheets and databases still write three letters.
         months.setdefault("sep", 9)
-    patterns = [str(each) for each in (*known.date_formats.values(), *known.datetime_formats.values())]
+    formats = known.date_formats, known.datetime_formats, known.datetime_formats_relative
+    patterns = [str(pattern) for each in formats for pattern in each.values()]
     literals = [re.sub(r"'([^']*)'|[A-Za-z]", r"\1", pattern) for pattern in patterns]
-    order, fillers = _order(known, "short"), _words(" ".join(literals)) | weekdays
+    order, fillers = _order(known.date_formats["short"]), words_of(" ".join(literals)) | weekdays
     # Where months are numbered, as in `M01`, only the order tells them from days.
-    if months or all(_order(known, style) == order for style in ("medium", "long", "full")):
-        fillers |= set(meanings) - set(months)
+    layouts = [*known.date_formats.values(), known.datetime_skeletons["yMMMd"]]
+    numbered = words_of(" ".join(text for _, text in _names(known.months) if re.search(r"\d", text)))
+    has_one_order = all(_order(each) == order for each in layouts)
+    fillers |= meanings.keys() - months.keys() - (set() if has_one_order else numbered)
     periods = [known.day_periods[context].get(width, {}) for context in _CONTEXTS for width in _WIDTHS]
-    symbols = known.number_symbols["latn"]
+    named_order, symbols = _order(known.date_formats["long"]), known.number_symbols["latn"]
     mark: Literal[".", ","] = "," if symbols["decimal"] == "," else "."
     return Locale(
         decimal_mark=mark if symbols.get("currencyDecimal", mark) == mark else None,
         order=order,
-        named_order=None if _order(known, "long")[0] == "y" else _order(known, "long"),
+        named_order=None if named_order[0] == "y" else named_order,
         months=months,
         fillers=frozenset(fillers),
-        am=frozenset({"am", *(each["am"].lower() for each in periods if "am" in each)}),
-        pm=frozenset({"pm", *(each["pm"].lower() for each in periods if "pm" in each)}),
+        am=frozenset({"am", *(_plain(each["am"]) for each in periods if "am" in each)}),
+        pm=frozenset({"pm", *(_plain(each["pm"]) for each in periods if "pm" in each)}),
         dotted_clock=".mm" in str(known.time_formats["short"]),
     )
 
 
-def _order(known: "babel.Locale", style: str) -> str:
-    codes = re.sub("'[^']*'", "", str(known.date_formats[style])).lower()
+def _order(pattern: object) -> str:
+    codes = re.sub("'[^']*'", "", str(pattern)).lower()
     return "".join(sorted("dmy", key=codes.find))
 
 
@@ -87,7 +93,13 @@ def _names(table: "babel.localedata.LocaleDataDict") -> Iterator[tuple[int, str]
                 yield from ((number, name), (number, name.upper()))  # A dotless i doesn't come back from capitals.
 
 
-def _words(text: str) -> set[str]:
+def _plain(text: str) -> str:
     import polars as pl
 
-    return set(pl.Series([text]).str.to_lowercase().str.replace_all(INVISIBLE, "").str.extract_all(WORD).item())
+    return pl.Series([text]).str.to_lowercase().str.replace_all(INVISIBLE, "").item()
+
+
+def words_of(text: str) -> set[str]:
+    import polars as pl
+
+    return set(pl.Series([_plain(text)]).str.extract_all(WORD).item())

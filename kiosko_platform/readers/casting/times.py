@@ -11,7 +11,7 @@ import polars as pl
 
 from kiosko_platform.contracts.column_types import time_layout
 from kiosko_platform.contracts.contract import Column
-from kiosko_platform.contracts.sources.locales import locale_named
+from kiosko_platform.contracts.sources.locales import locale_named, words_of
 from kiosko_platform.contracts.sources.source import SourceConfig
 from kiosko_platform.readers.casting.centuries import in_century, takes_short_years
 from kiosko_platform.readers.casting.fast_timestamps import microseconds_of_day
@@ -115,6 +115,8 @@ def read_times(text: pl.Series, column: Column, source: SourceConfig) -> pl.Seri
     if locale and len(left := read.is_null().arg_true()):
         if len(declared) == len(locale.order):
             locale = replace(locale, order=order, named_order=declared)
+        literal_words = words_of(re.sub("%[-:#.0-9]*[A-Za-z]", " ", column.format or ""))
+        locale = replace(locale, fillers=locale.fillers | literal_words)
         plain = respelled(text.gather(left), locale, column, takes_short_years(column, source))
         read = read.scatter(left, _read_written(plain, column, source.timezone, ""))
     return read
