@@ -19,6 +19,7 @@ from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.ingest.edits.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.intake.receive import Receipt, receive
 from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread, unsearchable_files
+from kiosko_platform.ingest.rechecking import checked_tables
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.selection import Selection, Selector
@@ -119,6 +120,8 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         conflicting_days -= _overrule_later_days(partition, conflicting_days)
     days = dependencies(partition, days=conflicting_days).days
     looked_up = looked_up_rows(partition, verdict, latest, tables)
+    checked = checked_tables(partition, verdict, versions.tables)
+    depends_on = {"tables": tables, "looked_up": looked_up, "checked": checked, "days": days}
     return DayRecord(
         verdict=verdict,
         run_id=workspace.run_id,
@@ -127,9 +130,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         seen=receipt.seen,
         copies=chosen.copies,
         unusable=[*unusable, *result.unreadable],
-        depends_on=versions.model_copy(
-            update={"tables": tables, "looked_up": looked_up, "days": days, "sensitive": sorted(sensitive)}
-        ),
+        depends_on=versions.model_copy(update={**depends_on, "sensitive": sorted(sensitive)}),
     )
 
 

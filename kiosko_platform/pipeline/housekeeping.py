@@ -11,6 +11,7 @@ from kiosko_platform.destinations.targets import destination_assets
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.edits.late_renames import late_renames
 from kiosko_platform.ingest.incidents import report_verdict
+from kiosko_platform.ingest.rechecking import note_passed_checks
 from kiosko_platform.ingest.references import note_unrelated_changes
 from kiosko_platform.pipeline.ignored_files import ignored_file_incidents
 from kiosko_platform.pipeline.polling import report_sources
@@ -36,9 +37,10 @@ def keep_house(workspace: Workspace) -> None:
     _report_all(workspace, "removed", {name: _removed(workspace, name) for name in removed_datasets(workspace)})
     _report_all(workspace, "contract", {name: _unfit(workspace, name) for name in workspace.project.contracts})
     transformer = workspace.acting_as("transformer")
-    for name in (name for name, contract in workspace.project.contracts.items() if contract.references):
+    for name in (name for name in workspace.project.contracts if workspace.project.tables[name].inputs):
         with workspace.disk.many_writes():
             note_unrelated_changes(transformer, name)
+            note_passed_checks(transformer, name)
     with suppress(KioskoError):  # A table is being made again. The count follows once it is.
         _report_all(workspace, "references", {name: _lost(transformer, name) for name in workspace.project.contracts})
 

@@ -69,6 +69,8 @@ class Dependencies(StoredModel):
     tables: dict[str, str]
     looked_up: str | None = None
     """Those rows of `tables` that the held rows look up. While they stay, the other rows may change."""
+    checked: dict[str, str] = {}
+    """The other tables with which its SQL checks passed."""
     days: dict[date, str]
     """The other days that hold keys or records of this one."""
     sensitive: list[str] | None = None

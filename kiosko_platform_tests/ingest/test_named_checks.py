@@ -84,6 +84,33 @@ def test_published_rows_stay_when_a_late_line_breaks_their_order(orders):
     assert orders.settle(rejudge=True).verdict.accepted == 0
 
 
+def test_a_total_that_comes_after_its_lines_is_compared_while_their_day_is_recent(shop):
+    shop.contract("orders", [ORDER, {"name": "total", "type": "decimal"}], primary_key=["order_id"])
+    daily(shop, "lines", ORDER, AMOUNT, checks=[ADDS_UP])
+    shop.deliver("orders.csv", "order_id,total\n99,1\n")
+    for order, day in enumerate(DAYS[:9]):
+        shop.deliver(f"lines/{day}.csv", f"order_id,amount\n{order},10\n")
+    shop.settle()
+    shop.deliver("orders.csv", "order_id,total\n0,11\n1,11\n2,10\n")
+    shop.settle()
+    assert statuses(shop, "lines", "lines add up") == ["PASS", "WARN", *["PASS"] * 7]
+    assert ([each["day"] for each in alerts(shop)], shop.table("lines").height) == ([DAYS[1]], 9)
+    shop.deliver("orders.csv", "order_id,total\n1,10\n")
+    shop.settle()
+    assert set(statuses(shop, "lines", "lines add up")) == {"PASS"}
+
+
+def test_a_day_that_still_passes_with_a_changed_table_is_not_read_again(orders, monkeypatch):
+    orders.deliver("orders.csv", "order_id,total\n1,30.00\n2,5.00\n")
+    orders.settle()
+    before = records(orders.workspace, "lines")[date.fromisoformat(DAYS[0])].run_id
+    orders.deliver("orders.csv", "order_id,total\n1,30.00\n2,5.00\n3,1.00\n")
+    orders.settle()
+    monkeypatch.setattr("kiosko_platform.ingest.rechecking._fails", None)
+    orders.settle()
+    assert records(orders.workspace, "lines")[date.fromisoformat(DAYS[0])].run_id == before
+
+
 def test_a_warning_alerts_when_it_starts_and_opens_no_incident(shop):
     daily(shop, "s", AMOUNT, rules=[LARGE], on_violation="reject")
     for day, amount in zip(DAYS, (1, 500, 501, 2, 502), strict=False):

@@ -80,12 +80,12 @@ def _failing_rows(
     if is_unmatched:
         parts = [f"the query gives {plural(results, 'result')}, and no row of the delivery matches"]
     elif failing.is_empty():
-        parts = ["no row fails"]
+        parts = ["no new row fails" if results else "no row fails"]
     if matches.height > failing.height:
         parts.append(f"{plural(matches.height - failing.height, 'published row')} would fail today: see run --rejudge")
     result = CheckResult(
         check=check.name,
-        status=failed_status(check.severity) if failing.height or is_unmatched else "PASS",
+        status=failed_status(check.severity if failing.height or is_unmatched else "warn") if results else "PASS",
         failed_rows=failing.height,
         detail="; ".join(parts),
         reasons={reason: failing.height} if holds and failing.height else {},
