@@ -98,6 +98,10 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
         found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
+        read = [
+            (chosen.inputs[f], result.files[d.name]) for f, d in chosen.deliveries.items() if d.name in result.files
+        ]
+        found = mode.cut_files(partition, read, selector.others) | found
         if not found:
             break
         unusable |= found

@@ -1,4 +1,5 @@
 import shutil
+from datetime import time
 
 import pytest
 
@@ -50,6 +51,57 @@ def test_a_senders_rows_stay_while_its_file_is_absent_and_go_with_an_empty_one(s
     deliver(shop, f"c/{DAY3}_south.csv", "id,status")
     shop.settle()
     assert rows(shop, "c") == "1,c"
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": [], "history": False}], ids=["keyed", "keyless"])
+@pytest.mark.parametrize("name", ["{time:%H%M}_{store}", "{store}_{time:%H-%M-%S}", "T{time:%H%M%S}Z_{store}"])
+@pytest.mark.parametrize("stores", [("north", "south"), ("0101", "0102")])
+def test_a_late_senders_rows_stay_though_each_name_has_a_time_of_day(shop, keys, name, stores):
+    declare(shop, **keys)
+    for minute, (day, key, status) in enumerate([(DAY1, 0, "a"), (DAY1, 1, "a"), (DAY2, 0, "b"), (DAY3, 1, "c")]):
+        file = name.format(time=time(3, minute, 7), store=stores[key])
+        deliver(shop, f"c/{day}_{file}.csv", "id,status", f"{key},{status}")
+    shop.settle()
+    assert rows(shop, "c") == "0,b 1,c"
+
+
+def dump(count):
+    return "id,status\n" + "".join(f"{n},open\n" for n in range(count))
+
+
+@pytest.mark.parametrize("daily", [True, False])
+@pytest.mark.parametrize(
+    ("content", "limits", "sign"),
+    [
+        (dump(99), {}, "has lost over half"),
+        (dump(170)[:-3], {"min": 100}, "stops in the middle of a line"),
+        (dump(99), {"min": 1}, None),
+        (dump(100), {}, None),
+        (dump(190)[:-1], {}, None),
+    ],
+    ids=["halved", "cut", "allowed", "smaller", "edited"],
+)
+def test_a_file_that_was_cut_short_deletes_nothing_until_it_is_whole(shop, daily, content, limits, sign):
+    keys = {"primary_key": ["id"], "sla": {"row_count": limits}}
+    declare(shop, **keys) if daily else shop.contract("c", [KEY, STATUS], "c/all.csv", **keys)
+    first, second = (f"c/{day if daily else 'all'}.csv" for day in (DAY1, DAY2))
+    shop.deliver(first, dump(200))
+    shop.settle()
+    shop.deliver(second, content)
+    volume = shop.settle().verdict["volume"]
+    assert (volume.status, sign in volume.detail) == ("FAIL", True) if sign else volume.status == "PASS"
+    assert shop.table("c").height == (200 if sign else len(content.splitlines()) - 1)
+    shop.deliver(second, dump(195))
+    assert shop.settle().verdict.passed and shop.table("c").height == 195
+
+
+def test_a_dump_that_is_split_into_more_parts_is_not_cut_short(shop):
+    declare(shop)
+    shop.deliver(f"c/{DAY1}_0.csv", dump(300))
+    for part in range(3):
+        deliver(shop, f"c/{DAY2}_{part}.csv", "id,status", *(f"{n},new" for n in range(part, 297, 3)))
+    shop.settle()
+    assert shop.table("c")["status"].to_list() == ["new"] * 297
 
 
 def test_dumps_with_a_time_in_their_names_replace_each_other(shop):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.inputs import CheckNote
+from kiosko_platform.gate.validate import FileOutcome
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher
 from kiosko_platform.ingest.write_modes.combining import Build, Combined, PublishedDay
@@ -48,6 +49,15 @@ class WriteMode:
         return (
             giving_way(partition, present, other_kind) if other_kind else renamed_members(partition, present, vanished)
         )
+
+    def cut_files(
+        self,
+        partition: Partition,
+        files: Sequence[tuple[Received, FileOutcome]],
+        others: Mapping[date, PartitionVersion],
+    ) -> dict[str, CheckNote]:
+        """The files that could be read, but mustn't be used as they seem incomplete, by name."""
+        return {}
 
     def refusal(self, contract: Contract, verdict: Verdict, replaces_rows: bool) -> CheckNote | None:
         """Why a delivery that the gate would publish must not be."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Contract
-from kiosko_platform.contracts.sources.file_pattern import date_formats, name_without_day
+from kiosko_platform.contracts.sources.file_pattern import date_formats
 from kiosko_platform.contracts.write_modes import DAY
 from kiosko_platform.gate.inputs import CheckNote
 from kiosko_platform.gate.verdict import Verdict
@@ -16,6 +16,7 @@ from kiosko_platform.ingest.replay import published_rows, quarantined_rows
 from kiosko_platform.ingest.write_modes.combining import Build, Combined, PublishedDay, row_count
 from kiosko_platform.ingest.write_modes.dump_history import DumpHistory
 from kiosko_platform.ingest.write_modes.kept_rows import has_held_key, without
+from kiosko_platform.ingest.write_modes.senders import matchings, sender_of
 from kiosko_platform.ingest.write_modes.snapshot import Snapshot
 from kiosko_platform.readers.chunks import FILE, LINE
 from kiosko_platform.record.partition import Partition
@@ -94,7 +95,7 @@ class _Dump:
     def rows_with_source(self) -> pl.LazyFrame:
         partition, version, rows = self.day.partition, self.day.version, self.day.rows()
         files = partition.live([*version.files, *version.kept])
-        sources = [_source(self.day, file.file) for file in files]
+        sources = [sender_of(partition, file.file) for file in files]
         if sum(file.accepted for file in files) == row_count(rows):
             starts = accumulate((file.accepted for file in files), initial=0)
             parts = [
@@ -117,13 +118,9 @@ def _is_counted(build: Build, before: _Dump | None, dump: _Dump) -> bool:
     return all(each.kept.is_empty() for each in dumps) and all(each and not each.kept for each in counts)
 
 
-def _source(day: PublishedDay, file: str) -> str:
-    return name_without_day(day.partition.contract.source.files or "", day.partition.state.names[file], day.day)
-
-
 def _sources(day: PublishedDay) -> set[str]:
     files = day.partition.live([*day.version.files, *day.version.kept])
-    return {_source(day, file) for file in (*(each.file for each in files), *day.record.copies)}
+    return {sender_of(day.partition, file) for file in (*(each.file for each in files), *day.record.copies)}
 
 
 def _no_rows(contract: Contract) -> pl.DataFrame:
@@ -151,11 +148,16 @@ def _kept_rows(before: _Dump | None, day: PublishedDay) -> pl.DataFrame:
 
 
 def _absent_sources(before: _Dump, day: PublishedDay) -> list[str]:
-    """Where every name is new, as with a time of day in it, the names say nothing about what is missing.
+    """Where every name is new, the names say nothing about what is missing.
 
-    With no key, nothing tells a renamed file from a new one, so then no name may be new. A file that can't be read
-    shows that something is missing, and the keys then tell what.
+    With a key, the keys tell which of the earlier files are back under a new name, and a file that can't be read
+    shows that something is missing. With no key, nothing tells a renamed file from a new one, so no name may be new.
     """
     earlier, now = before.sources, _sources(day)
-    names_recur = bool(earlier & now or day.record.unusable) if day.partition.contract.keys else now <= earlier
-    return sorted(earlier - now) if names_recur else []
+    if day.partition.contract.keys:
+        unmatched = [earlier - {*way.values()} for way in matchings(earlier, now) if way or day.record.unusable]
+        return sorted(set().union(*unmatched))
+    if now <= earlier:
+        return sorted(earlier - now)
+    matched = {name for way in matchings(earlier, now) if len(way) == len(now) for name in way.values()}
+    return sorted(earlier - matched) if matched else []
