@@ -85,11 +85,12 @@ _WITH_A_DIGIT = r"(?:[0-9][A-Z0-9]{0,3}|[A-Z][0-9][A-Z0-9]{0,2}|[A-Z]{2}[0-9][A-
 _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
 _GAP, _DOTTED = "[ ./-]{0,3}", r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
 _IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:[ .][0-9]{3}){2,3})(?:-?[A-Za-z])?"
+_CARDS, _FEWEST_CARDS = NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"), 3
 _NUMBER_KINDS = (
     NumberKind(
         "a bank account", "iban", _IBAN, "iban", rf"[A-Za-z]{{2}}(?:{_GAP}[0-9]){{2}}(?:{_GAP}[A-Za-z0-9]){{11,30}}"
     ),
-    NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"),
+    _CARDS,
     NumberKind("a national id", "us.ssn", r"[0-9]{3}-[0-9]{2}-[0-9]{4}", "ssn", r"[0-9]{3}[ -]?[0-9]{2}[ -]?[0-9]{4}"),
     NumberKind(
         "a national id", "br.cpf", r"[0-9]{3}\.[0-9]{3}\.[0-9]{3}-[0-9]{2}", "cpf", rf"[0-9](?:{_GAP}[0-9]){{10}}"
@@ -148,6 +149,16 @@ def identifier_in(column: "pl.LazyFrame") -> str | None:
         # The column is full of harmless codes of some shape. Search all of it for the other shapes.
         patterns = [pattern for pattern, found in matching.items() if len(found) < _MOST_CHECKED]
     return None
+
+
+def has_card_numbers(integers: "pl.LazyFrame") -> bool:
+    """For a column of integers. These are mostly ids, so it takes several that pass, and hardly any that don't."""
+    import polars as pl
+
+    long_enough = integers.filter(pl.first().is_between(10**14, 10**16)).head(_MOST_CANDIDATES)
+    texts = long_enough.collect().to_series().cast(pl.String)
+    numbers = _numbers(texts, str(_CARDS.bare_pattern)) if len(texts) else []
+    return sum(map(_CARDS.is_valid, numbers)) >= max(0.9 * len(numbers), _FEWEST_CARDS)
 
 
 def _numbers(texts: "pl.Series", pattern: str) -> list[str]:

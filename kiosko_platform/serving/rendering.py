@@ -16,7 +16,7 @@ from kiosko_platform.checksum import sha256_of
 from kiosko_platform.contracts.contract import Column
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.parallel import WORKERS
-from kiosko_platform.personal_text import columns_with_candidates, identifier_in
+from kiosko_platform.personal_text import columns_with_candidates, has_card_numbers, identifier_in
 from kiosko_platform.readers.casting.values import read_values
 from kiosko_platform.readers.parquet import as_text
 from kiosko_platform.serving.masks import is_custom, masked, masked_paths
@@ -110,17 +110,20 @@ def _searching(_source: Path) -> AbstractContextManager[object]:
 @lru_cache(maxsize=4096)
 def _clean_columns(source: Path, _version: str, names: tuple[str, ...]) -> frozenset[str]:
     """Those that hold no identifier. Several roles share one search, and one query settles most columns."""
-    suspects = columns_with_candidates(_texts(source, names))
+    types = scan(source).collect_schema()
+    suspects = [*columns_with_candidates(_texts(source, names)), *(name for name in names if types[name] == pl.Int64)]
     return frozenset(name for name in names if name not in suspects or not _identifier_in(source, name))
 
 
 def _identifier_in(path: Path, name: str) -> str | None:
+    if (column := scan(path).select(name)).collect_schema()[name] == pl.Int64:
+        return "a card number" if has_card_numbers(column) else None
     text = _texts(path, [name])
     return identifier_in(text) if text.collect_schema() else None
 
 
 def _texts(path: Path, names: Container[str]) -> pl.LazyFrame:
-    """Those of the columns that can hold an identifier, as text."""
+    """Those of the columns that can hold any kind of identifier, as text."""
     rows = scan(path)
     types = {name: dtype for name, dtype in rows.collect_schema().items() if name in names}
     return rows.select(

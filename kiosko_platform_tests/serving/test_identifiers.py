@@ -111,6 +111,16 @@ def test_a_bank_account_in_groups_is_not_called_a_phone_number():
     assert found_in(["ES91 2100 0418 4502 0005 1332"]) == "a bank account"
 
 
+@pytest.mark.parametrize("are_cards", [True, False])
+def test_an_integer_column_is_blocked_for_card_numbers_and_not_for_long_ids(shop, are_cards):
+    cards, ids = [4111111111111111, 5555555555554444, 378282246310005], range(4 * 10**15, 4 * 10**15 + 50)
+    shop.contract("tenders", [{"name": "ref", "type": "integer"}])
+    shop.declare("policy", roles={"clerk": {"tables": {"tenders": "all"}}})
+    shop.deliver("tenders.csv", "\n".join(map(str, ["ref", *range(9), *(cards if are_cards else ids), ""])))
+    shop.settle()
+    assert bool(list(shop.data.glob("serving/clerk/tenders/*.parquet"))) != are_cards
+
+
 def test_a_barcode_is_no_card():
     assert found_in([f"{n}{ean.calc_check_digit(str(n))}" for n in range(400638133000, 400638134000)]) is None
 
