@@ -30,9 +30,6 @@ from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import current_partitions, partition_path
 from kiosko_platform.storage.workspace import Workspace, day_named, partition_name
 
-_LONGEST_COMMON_VALUE = 6
-"""One this short may be a quantity or a code in another column."""
-
 
 @dataclass(frozen=True)
 class Found:
@@ -74,25 +71,6 @@ def search(workspace: Workspace, matcher: ErasureMatcher) -> list[Found]:
     """The places that hold the person's rows of the dataset."""
     searches = _in_files, _in_others_copies, _in_strays, _in_warehouse
     return [place for each in searches for place in each(workspace, matcher) if place.rows != 0]
-
-
-def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
-    """Held rows that have the value in another column, as when fields were swapped. They may be someone else's."""
-    wanted, folder = value.strip().lower(), workspace.path("tables", quarantine_name(dataset))
-    if len(wanted) <= _LONGEST_COMMON_VALUE:
-        return
-    has_it = {
-        each: pl.col(each).str.strip_chars().str.to_lowercase() == wanted
-        for each in workspace.project.contract(dataset).by_name
-    }
-    for path in sorted(folder.glob("*.parquet")):
-        rows = scan(path).filter(pl.col(RECORD).is_null())  # A malformed record is erased for any of its fields.
-        tests = {each: has_it[each] for each in rows.collect_schema() if each in has_it}
-        found = rows.select(**tests).fill_null(False).collect()
-        found = found.filter(~pl.col(name)) if name in tests else found
-        if columns := [column.name for column in found if column.any()]:
-            note = f"a held row has that value in {', '.join(columns)}. If it is theirs, forget it by one of its values"
-            yield Found(workspace.label(path), found.filter(pl.any_horizontal(columns)).height, note)
 
 
 def _in_files(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]:

@@ -9,7 +9,8 @@ from datetime import date
 
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.deletion.erasure import erasure_of, log_erasure
-from kiosko_platform.deletion.person import Found, misplaced, search
+from kiosko_platform.deletion.near_matches import misplaced, other_spellings
+from kiosko_platform.deletion.person import Found, search
 from kiosko_platform.deletion.purging import purge
 from kiosko_platform.deletion.related_rows import held_repeats, other_versions, published_rows, referring
 from kiosko_platform.deletion.retirement import purge_retired, removed_twins
@@ -101,6 +102,7 @@ def forget(
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
         left += _materialized_views(workspace, dataset, unreached) if places else []
         left += misplaced(workspace, dataset, column, value)
+    left += other_spellings(workspace, dataset, column, value)
     for twin in removed_twins(workspace, dataset):
         note = f"it read the same source, and can't be searched. Delete it: kiosko source retire {twin}"
         left.append(Found(f"the removed dataset {twin}", None, note))

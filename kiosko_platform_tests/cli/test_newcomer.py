@@ -176,6 +176,18 @@ def test_a_draft_of_a_table_holds_the_text_that_it_says_it_will(shop, monkeypatc
     assert shop.table("paid_quarantine")["amount"].to_list() == ["4,50"]
 
 
+def test_forget_names_other_spellings_by_their_shape_until_they_are_forgotten_too(shop):
+    shop.contract("people", [{"name": "mobile", "type": "string", "pii": True}])
+    spellings = ["+44 7700 900123", "+447700900123", "07700 900123"]
+    shop.deliver("people.csv", "\n".join(["mobile", *spellings, "+44 7700 900124", "+33 1 00 90 01 23", ""]))
+    shop.settle()
+    for place, status in enumerate((1, 1, 0)):
+        printed = shop.kiosko("forget", "people", f"mobile={spellings[place]}", "--reason=r", "--apply", status=status)
+        text = " ".join(printed.stdout.split())
+        assert ("written as +999999999999 or 99999 999999." in text) == (place == 0) and "900" not in text
+    assert shop.table("people").height == 2
+
+
 def test_forget_names_a_held_row_that_has_the_value_in_another_column(shop):
     text = {"type": "string", "pii": True}
     shop.contract("orders", [{"name": "no", **text}, {"name": "email", **text}, {"name": "qty", "type": "integer"}])

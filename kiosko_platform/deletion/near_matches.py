@@ -1,0 +1,60 @@
+"""Rows that nearly match a forgotten value. They may be someone else's, so they are named and not erased."""
+
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from kiosko_platform.contracts.tables import quarantine_name
+from kiosko_platform.contracts.write_modes import history_name
+from kiosko_platform.deletion.person import Found
+from kiosko_platform.readers.chunks import RECORD
+from kiosko_platform.storage.parquet import scan
+from kiosko_platform.storage.workspace import Workspace
+
+_LONGEST_COMMON_VALUE = 6
+"""One this short may be a quantity or a code in another column."""
+_NATIONAL_DIGITS = 9
+"""The end of a phone number, which is the same with and without its country code."""
+
+
+def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
+    """Held rows that have the value in another column, as when fields were swapped."""
+    wanted, folder = value.strip().lower(), workspace.path("tables", quarantine_name(dataset))
+    if len(wanted) <= _LONGEST_COMMON_VALUE:
+        return
+    has_it = {
+        each: pl.col(each).str.strip_chars().str.to_lowercase() == wanted
+        for each in workspace.project.contract(dataset).by_name
+    }
+    for path in sorted(folder.glob("*.parquet")):
+        rows = scan(path).filter(pl.col(RECORD).is_null())  # A malformed record is erased for any of its fields.
+        tests = {each: has_it[each] for each in rows.collect_schema() if each in has_it}
+        found = rows.select(**tests).fill_null(False).collect()
+        found = found.filter(~pl.col(name)) if name in tests else found
+        if columns := [column.name for column in found if column.any()]:
+            note = f"a held row has that value in {', '.join(columns)}. If it is theirs, forget it by one of its values"
+            yield Found(workspace.label(path), found.filter(pl.any_horizontal(columns)).height, note)
+
+
+def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
+    """Rows whose value differs only in letter case, spaces, punctuation or a country code."""
+    wanted, column = re.sub(r"[\W_]", "", value.lower()), pl.col(name)
+    is_text = workspace.project.contract(dataset).by_name[name].type == "string"
+    if not is_text or len(wanted) <= _LONGEST_COMMON_VALUE or "@" in value:
+        return
+    bare = column.str.to_lowercase().str.replace_all(r"[\W_]", "")
+    is_alike = bare == wanted
+    if wanted.isdigit() and len(wanted) >= _NATIONAL_DIGITS:
+        one_has_a_code = column.str.starts_with("+") != value.strip().startswith("+")
+        is_alike |= one_has_a_code & bare.str.ends_with(wanted[-_NATIONAL_DIGITS:])
+    shape = column.str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\p{Ll}", "a").str.replace_all(r"\d", "9")
+    for table in (dataset, history_name(dataset), quarantine_name(dataset)):
+        for path in sorted(workspace.path("tables", table).glob("*.parquet")):
+            if (rows := scan(path)).collect_schema().get(name) != pl.String:
+                continue
+            shapes = rows.filter(is_alike, column.str.strip_chars() != value.strip()).select(shape).collect()[name]
+            if len(shapes):
+                written = " or ".join(shapes.unique().sort())
+                note = f"{name} has that value written as {written}. If it is theirs, forget that spelling too"
+                yield Found(workspace.label(path), len(shapes), note)
