@@ -41,6 +41,12 @@ def _incident(workspace: Workspace, source: PolledSource) -> Incident | None:
             "date, and that no day can deliver. Correct them there, or give them a day in a source.database.query."
         )
         incident = about(workspace, "undated rows", source.contract.dataset, None, summary)
+    elif inventory.older_failure:
+        summary = (
+            f"The days of {database} before lag_days couldn't be checked for changes. {inventory.older_failure} "
+            "Recent days are still extracted. To stop such checks, set full_check_days: 0."
+        )
+        return about(workspace, "failed source", source.contract.dataset, None, summary)
     else:
         return None
     return incident.model_copy(update={"blocks": True})

@@ -66,7 +66,9 @@ class Inventory(StoredModel):
     """The days that changed between the poll and their extract. After the next poll they are extracted again."""
     sums: dict[date, DaySum] = {}
     checked_in_full: date | None = None
-    """The last day on which a poll checked all days, and found the older ones as they were."""
+    """The last day on which a poll tried to check the days before the lag too."""
+    older_failure: str | None = None
+    """Why that failed."""
     listed_at: datetime | None = None
     """When the last poll that succeeded began."""
     polled_at: datetime | None = None

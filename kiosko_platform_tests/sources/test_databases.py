@@ -17,9 +17,10 @@ import pytest
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.pipeline.polling import poll_sources
+from kiosko_platform.sources.connecting import SourceError
 from kiosko_platform.sources.database import table
 from kiosko_platform.sources.database.opening import open_database
-from kiosko_platform.sources.database.sqlite import open_sqlite
+from kiosko_platform.sources.database.sqlite import SqliteReader, open_sqlite
 from kiosko_platform.storage.incidents import incidents
 from kiosko_platform_tests.servers.processes import PASSWORD
 from kiosko_platform_tests.servers.relay import relay
@@ -102,10 +103,10 @@ def a_day_passes(shop):
 
 
 def test_older_days_follow_the_database_by_the_next_day(shop, database, sales, extracted):
-    for number, days_ago in ((4, 8), (5, 8), (6, 7), (7, 6)):
+    for number, days_ago in ((4, 8), (5, 8), (6, 7), (7, 8), (8, 8), (9, 8)):
         sales(number, days_ago)
     a_day_passes(shop)
-    assert ids(shop) == [1, 2, 3, 4, 5, 6, 7]
+    assert ids(shop) == [*range(1, 10)]
     shop.settle()
     extracted.clear()
     database("delete from sales where id = 4")
@@ -113,8 +114,8 @@ def test_older_days_follow_the_database_by_the_next_day(shop, database, sales, e
     shop.settle()
     assert extracted == []
     a_day_passes(shop)
-    assert (sorted(extracted), ids(shop)) == ([ago(8), ago(7)], [1, 2, 3, 5, 6, 7])
-    assert (float(shop.table("sales")["amount"].sum()), problems(shop)) == (7.5, [])
+    assert (sorted(extracted), ids(shop)) == ([ago(8), ago(7)], [1, 2, 3, 5, 6, 7, 8, 9])
+    assert (float(shop.table("sales")["amount"].sum()), problems(shop)) == (10.5, [])
 
 
 @only("sqlite")
@@ -127,15 +128,32 @@ def test_a_recent_row_that_is_backdated_is_never_missing(shop, database, sales):
 
 
 @only("sqlite")
-def test_a_purge_of_the_oldest_days_removes_no_published_row_though_it_spares_some(shop, database, sales, extracted):
-    for number in range(10, 28):
-        sales(number, 19 - number // 2)
+def test_a_nightly_purge_removes_no_published_row_though_it_spares_some(shop, database, sales, extracted):
+    for number in range(10, 30):
+        sales(number, 10 - number // 5)
     a_day_passes(shop)
     extracted.clear()
-    database("delete from sales where id between 10 and 18 and id not in (12, 14, 15) or id = 26")
+    for until in (14, 16, 21):
+        database(f"delete from sales where id between 11 and {until}")
+        a_day_passes(shop)
+    assert (extracted, ids(shop), problems(shop)) == ([], [1, 2, 3, *range(10, 30)], [])
+
+
+@only("sqlite")
+def test_a_check_of_older_days_that_fails_stops_no_recent_day_and_can_be_turned_off(shop, database, sales, monkeypatch):
+    def checksums(self, since, real=SqliteReader.checksums):
+        if not since:
+            raise SourceError("It timed out.")
+        return real(self, since)
+
+    monkeypatch.setattr(SqliteReader, "checksums", checksums)
+    sales(4, 1)
     a_day_passes(shop)
+    shop.settle()
+    assert ids(shop) == [1, 2, 3, 4] and "couldn't be checked for changes. It timed out." in problems(shop)[0]
+    sales.contract(source={"full_check_days": 0})
     a_day_passes(shop)
-    assert (extracted, ids(shop), problems(shop)) == ([ago(6)], [1, 2, 3, *range(10, 26), 27], [])
+    assert problems(shop) == []
 
 
 @only("sqlite")

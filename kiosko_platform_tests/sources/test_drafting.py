@@ -2,6 +2,7 @@
 
 import pytest
 
+from kiosko_platform.sources.discovery import polled_sources
 from kiosko_platform_tests.sources.conftest import ago, ids, only, zipped
 
 
@@ -136,3 +137,12 @@ def test_a_foreign_key_is_not_pointed_at_a_namesake_in_another_schema(shop, data
     draft(shop, "es.stores", "--name=stores")
     draft(shop, "pt.sales", "--name=sales")
     assert shop.workspace.project.contract("sales").references == []
+
+
+@only("sqlite")
+def test_a_nul_in_a_value_or_a_column_named_true_stops_no_draft_and_hides_no_row(shop, database):
+    database('create table sales (id int, day date, note text, "true" int)')
+    database(f"insert into sales values (1, '{ago(2)}', 'a' || char(0) || 'b', 0), (2, '{ago(1)}', 'c', 1)")
+    draft(shop, "sales", "--day-column=day")
+    assert shop.workspace.project.contract("sales").daily
+    assert len(polled_sources(shop.workspace)[0].poll().items) == 2

@@ -52,7 +52,7 @@ def heading_of(path: Path, source: SourceConfig) -> Heading:
     lines = [line.decode() for line in block.splitlines(keepends=True)]
     if kind == "json_lines":
         return _keys_in(lines)
-    if b"\0" in block[:200]:
+    if b"\0" in block[:200].partition(b"\n")[0]:
         raise UnreadableError("is not UTF-8 text. Save it as CSV or .xlsx, or give its encoding, such as utf-16-le.")
     separators, first = possible_separators(lines, tabs=kind == "tsv")
     readings = [

@@ -78,7 +78,7 @@ class DatabaseConfig(Declared):
     query: Text | None = Field(None, description="In place of `table`: a `select` in the database's own SQL.")
     day_column: Text | None = Field(None, description="A date or timestamp column. Without it, it is a snapshot.")
     lag_days: NonNegativeInt = Field(3, le=36_500, description="How many past days each run checks for late commits.")
-    full_check_days: PositiveInt = Field(1, le=36_500, description="How many days pass between checks of all days.")
+    full_check_days: NonNegativeInt = Field(1, le=36_500, description="Days between checks of all days. 0 is never.")
     poll_minutes: PositiveInt = Field(15, le=525_600, description=_POLLING)
     timeout_seconds: PositiveInt = Field(300, le=86_400, description=_TIMEOUT)
 

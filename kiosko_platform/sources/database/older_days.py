@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import date
-from itertools import accumulate
 
 from kiosko_platform.sources.polled import DaySum
 
@@ -11,11 +10,11 @@ def changed_days(
     now: Mapping[date, DaySum], before: Mapping[date, DaySum], extracted: Mapping[date, int], rows_move: bool
 ) -> set[date]:
     """`now` has the older days, and `extracted` how many rows each had when it was last extracted."""
-    changed = {day for day in now if day not in before or _differs(now[day], before[day])}
+    known = {day: DaySum(rows=extracted.get(day, 0), total=0, layout="") for day in now} | dict(before)
+    changed = {day for day in now if _differs(now[day], known[day])}
     if rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
-        counts = {**extracted, **{day: each.rows for day, each in before.items()}}
-        return {day for day in changed if now[day].rows >= counts.get(day, 0)}
-    return changed - _purged({day: now[day].rows < rows for day, rows in extracted.items() if day in now})
+        return {day for day in changed if now[day].rows >= known[day].rows}
+    return changed - _purged(now, extracted)
 
 
 def _differs(now: DaySum, before: DaySum) -> bool:
@@ -23,8 +22,12 @@ def _differs(now: DaySum, before: DaySum) -> bool:
     return now.rows != before.rows or (now.layout == before.layout and now.total != before.total)
 
 
-def _purged(has_lost_rows: Mapping[date, bool]) -> set[date]:
-    """A database purges from its oldest day on, though it may spare some rows and so a whole day."""
-    days = sorted(has_lost_rows)
-    balances = list(accumulate((1 if has_lost_rows[day] else -1 for day in days), initial=0))
-    return {day for day in days[: balances.index(max(balances))] if has_lost_rows[day]}
+def _purged(now: Mapping[date, DaySum], extracted: Mapping[date, int]) -> set[date]:
+    """A purge goes from the oldest day on, so the day at its edge may have lost only a few rows so far."""
+    purged, is_at_edge = set(), True
+    for day in sorted(now.keys() & extracted.keys()):
+        lost = extracted[day] - now[day].rows
+        is_at_edge = lost > 0 and (is_at_edge or lost >= extracted[day] / 4)
+        if is_at_edge:
+            purged.add(day)
+    return purged

@@ -49,7 +49,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
             state = []
             for file in files:
-                with suppress(FileNotFoundError):  # The log goes with the last connection.
+                with suppress(FileNotFoundError):  # There may be no log.
                     state.append(signature(file))
             # A commit is in the log a moment before readers see it, and the log doesn't change again.
             is_settled = all(not size or time.time() - at / 1e9 > _COMMIT_SECONDS for size, at, _ in state[1:])
@@ -149,7 +149,7 @@ class SqliteReader(DatabaseReader):
             has_no_day += f" or date(substr({column}, 1, 10), '+0 days') <> substr({column}, 1, 10)"  # As 02-30 is.
             rows = self._dated_rows(f"{column} >= '{since - timedelta(2)}' or {has_no_day}")
         else:
-            rows = self._dated_rows("true")
+            rows = self._dated_rows("1")  # `true` may be a column.
         sums: dict[date | None, list[int]] = {} if self.config.day_column else {None: [0, 0]}
         for day, row in rows:
             self._expect_a_row()

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from kiosko_platform.contracts.contract import NUMBERS
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
+from kiosko_platform.sources.connecting import SourceError
 from kiosko_platform.sources.database.older_days import changed_days
 from kiosko_platform.sources.database.opening import open_database
 from kiosko_platform.sources.database.reader import Checksum, DatabaseReader
@@ -31,42 +33,46 @@ class DatabaseTable(PolledSource):
         return open_database(self.config, self.contract.source.timezone, self.workspace.project.root)
 
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
-        start, in_full = self.contract.source.start, self._is_due_in_full(before, now)
+        listed, today = self._with_recent_days(before, now, days), self._day_at(now)
+        if not before.listed_at or not self.contract.daily:  # All days counted as recent.
+            return listed.model_copy(update={"checked_in_full": today})
+        if not self._is_due_in_full(before, listed, today):
+            return listed if self.config.full_check_days else listed.model_copy(update={"older_failure": None})
+        try:
+            listed, failure = self._with_older_days(listed, now, self._first_recent_day(before)), None
+        except SourceError as error:  # The recent days go on.
+            failure = str(error)
+        return listed.model_copy(update={"checked_in_full": today, "older_failure": failure})
+
+    def _with_recent_days(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
+        """Those within the lag, those that are named, and any that was extracted while it changed."""
         named, first_recent = {*days, *filter(None, before.unsettled)}, self._first_recent_day(before)
-        since = start if in_full else max(min([first_recent, *named]), start or date.min)
+        start = self.contract.source.start
+        since = max(min([first_recent, *named]), start or date.min) if before.listed_at else start
         with self._open() as reader:
             state = digest(reader.state, since, self._last_day(now), sorted(named)) if reader.state else None
             if state and state == before.state:
                 return before.model_copy(update={"failure": None})
-            found = reader.checksums(since)
-            if since and not in_full and self._has_lost_rows(before, found, since):  # They may be in any day now.
-                found, since, in_full = reader.checksums(start), start, True
-            layout = reader.layout()
+            found, layout = reader.checksums(since), reader.layout()
         undated = found.pop(None, _NO_ROWS).rows if self.contract.daily else 0
-        extracted = {each.day: each.size for each in self._own_items(before).values() if each.day}
         # With new settings every day is checked, but not those that the database no longer reaches back to.
         first = since if before.listed_at else min(filter(None, found), default=self._last_day(now)) - timedelta(1)
-        found = {day: _NO_ROWS for day in extracted if day >= (first or date.min)} | found
+        found = {day: _NO_ROWS for day in self._extracted(before) if day >= (first or date.min)} | found
+        found = {day: each for day, each in found.items() if not day or day >= first_recent or day in named}
+        sums = {day: each for day, each in before.sums.items() if day < first_recent} | _sums(found, layout)
+        items = self._items(before, found, layout, now)
+        older = before.model_dump(include={"checked_in_full", "older_failure"})
+        return Inventory(items=items, undated_rows=undated, state=state, sums=sums, **older)
 
-        sums = {day: DaySum(**each._asdict(), layout=digest(layout)) for day, each in found.items() if day}
-        older = {day for day in (*sums, *before.sums) if day < first_recent and day not in named}
-        changed: set[date] = set()
-        checked_in_full = before.checked_in_full
-        if in_full:
-            older_sums = {day: each for day, each in sums.items() if day in older}
-            changed = changed_days(older_sums, before.sums, extracted, self.contract.rows_move)
-            checked_in_full = None if changed else self._day_at(now)  # A change may be half done, so look again.
-        else:
-            sums = {day: each for day, each in sums.items() if day not in older}
-            sums |= {day: each for day, each in before.sums.items() if day in older}
-        wanted = {day: checksum for day, checksum in found.items() if day not in older or day in changed}
-        return Inventory(
-            items=self._items(before, wanted, layout, now),
-            undated_rows=undated,
-            state=None if changed else state,
-            sums=sums,
-            checked_in_full=checked_in_full,
-        )
+    def _with_older_days(self, listed: Inventory, now: datetime, first_recent: date) -> Inventory:
+        with self._open() as reader:
+            found, layout = reader.checksums(self.contract.source.start), reader.layout()
+        extracted = self._extracted(listed)
+        older = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
+        sums = _sums(older, layout)
+        changed = changed_days(sums, listed.sums, extracted, self.contract.rows_move)
+        items = self._items(listed, {day: older[day] for day in changed}, layout, now)
+        return listed.model_copy(update={"items": items, "sums": listed.sums | sums})
 
     def _items(
         self, before: Inventory, found: Mapping[date | None, Checksum], layout: object, now: datetime
@@ -93,15 +99,20 @@ class DatabaseTable(PolledSource):
         """The lag counts back from the last poll that succeeded, so that an outage leaves no gap."""
         return self._day_at(before.listed_at) - timedelta(self.config.lag_days) if before.listed_at else date.min
 
-    def _is_due_in_full(self, before: Inventory, now: datetime) -> bool:
-        last = before.checked_in_full
-        return not last or not self.contract.daily or abs(self._day_at(now) - last).days >= self.config.full_check_days
+    def _extracted(self, inventory: Inventory) -> dict[date, int]:
+        return {each.day: each.size for each in self._own_items(inventory).values() if each.day}
 
-    def _has_lost_rows(self, before: Inventory, found: Mapping[date | None, Checksum], since: date) -> bool:
-        counts: dict[date | None, int] = {None: before.undated_rows}
-        if not self.contract.rows_move:
-            counts |= {day: each.rows for day, each in before.sums.items() if day >= since}
-        return any(found.get(day, _NO_ROWS).rows < rows for day, rows in counts.items())
+    def _is_due_in_full(self, before: Inventory, listed: Inventory, today: date) -> bool:
+        """Rows that have lost their day, or been given one, may be in any day now."""
+        if listed.undated_rows < before.undated_rows:
+            return True
+        if not (every := self.config.full_check_days):
+            return False
+        has_shrunk = any(
+            day not in listed.sums or listed.sums[day].rows < each.rows for day, each in before.sums.items()
+        )
+        last = before.checked_in_full or date.min
+        return abs(today - last).days >= every or (has_shrunk and not self.contract.rows_move)
 
     def _day_at(self, moment: datetime) -> date:
         return moment.astimezone(ZoneInfo(self.contract.source.timezone)).date()
@@ -118,3 +129,7 @@ class DatabaseTable(PolledSource):
             with self.workspace.disk.lock(self._lock_name):
                 stored = self._stored()
                 self._store(stored.model_copy(update={"unsettled": [*stored.unsettled, item.day], "state": None}))
+
+
+def _sums(found: Mapping[Any, Checksum], layout: object) -> dict[date, DaySum]:
+    return {day: DaySum(**each._asdict(), layout=digest(layout)) for day, each in found.items() if day}
