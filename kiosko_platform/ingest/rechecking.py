@@ -1,4 +1,4 @@
-"""A recent day that passed a check across tables is tried again when those change, as a control total may come late."""
+"""A recent day is tried again when a table that its checks read changes, as a control total may come late."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -20,20 +20,28 @@ _RECENT = timedelta(days=7)
 
 
 def checked_tables(partition: Partition, verdict: Verdict, versions: Mapping[str, str]) -> dict[str, str]:
-    """Of these versions, those of the tables that the day's checks read, if it has published rows."""
-    names = partition.workspace.project.tables[partition.dataset].check_inputs
-    return {name: versions[name] for name in names} if verdict.published and verdict.accepted else {}
+    """Of these versions, those of the tables whose changes have the day tried again.
+
+    A table that isn't daily shows the present, such as today's prices, and says nothing about a past day.
+    """
+    tables = partition.workspace.project.tables
+    read = other_tables((check for check in partition.contract.checks if check.failing_rows), partition.dataset)
+    names = [name for name in tables[partition.dataset].check_inputs if name.lower() in read]
+    watched = [name for name in names if tables[name].daily or not partition.day]
+    return {name: versions[name] for name in watched} if verdict.published and verdict.accepted else {}
 
 
-def fails_with_changed_tables(partition: Partition, record: DayRecord) -> bool:
-    """Only the queries run, on the published rows. The day needs the gate again only if one finds something."""
+def has_other_results(partition: Partition, record: DayRecord) -> bool:
+    """Only the queries run, on the published rows. The day needs the gate again only if a result would change."""
     if not (then := record.depends_on.checked) or not _is_recent(partition):
         return False
     now = table_versions(partition.workspace, then)
     if now == then or not record.published:
         return False
     rows = cached(partition, record.published, "accepted")
-    return not rows or _fails(partition.workspace, partition.dataset, rows.path, (*now.items(),))
+    found = _have_results(partition.workspace, partition.dataset, rows.path, (*now.items(),)) if rows else None
+    statuses = {result.check: result.status for result in record.verdict.named_checks}
+    return found is None or any(has_results != (statuses.get(name) != "PASS") for name, has_results in found.items())
 
 
 def _is_recent(partition: Partition) -> bool:
@@ -42,7 +50,8 @@ def _is_recent(partition: Partition) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _fails(workspace: Workspace, dataset: str, rows: Path, _versions: tuple[tuple[str, str], ...]) -> bool:
+def _have_results(workspace: Workspace, dataset: str, rows: Path, _versions: object) -> dict[str, bool] | None:
+    """For each check across tables, whether any of these rows fail it. None if the gate must say what is wrong."""
     from kiosko_platform.gate.named.sql_checks import sql_checks  # DuckDB and sqlglot are slow to import.
 
     table, contract = workspace.project.tables[dataset], workspace.project.contract(dataset)
@@ -52,23 +61,20 @@ def _fails(workspace: Workspace, dataset: str, rows: Path, _versions: tuple[tupl
             workspace.disk.scratch() as folder,
             sql_checks(tables, contract.source.timezone, folder, list(contract.by_name)) as checks,
         ):
-            return any(
-                checks.metric(check, lambda _: False).status != "PASS" if check.metric else checks.count_results(check)
-                for check in contract.checks
-                if other_tables([check], dataset) and not checks.absent_tables(check)
-            )
-    except KioskoError:  # The gate will say why.
-        return True
+            across = [check for check in contract.checks if check.failing_rows and other_tables([check], dataset)]
+            return {check.name: checks.count_results(check) > 0 for check in across if not checks.absent_tables(check)}
+    except KioskoError:
+        return None
 
 
 def note_passed_checks(workspace: Workspace, dataset: str) -> None:
-    """Record that a day passes with today's tables too, or is no longer recent, so that no later run tries it."""
+    """Record that a verdict holds with today's tables too, or is no longer recent, so that no later run tries it."""
     for day, record in records(workspace, dataset).items():
         partition, then = Partition(workspace, dataset, day), record.depends_on
         now = table_versions(workspace, then.checked) if then.checked and _is_recent(partition) else {}
         if now == then.checked:
             continue
         with workspace.disk.lock(dataset):
-            if partition.record == record and not fails_with_changed_tables(partition, record):
+            if partition.record == record and not has_other_results(partition, record):
                 depends_on = then.model_copy(update={"checked": now})
                 save_record(workspace, dataset, day, record.model_copy(update={"depends_on": depends_on}))

@@ -32,8 +32,11 @@ def waits_on_references(contract: Contract, verdict: Verdict) -> bool:
 
 def _reads_whole_tables(contract: Contract, verdict: Verdict) -> bool:
     reading_others = {check.name for check in contract.checks if other_tables([check], contract.dataset)}
-    if any(result.check in reading_others and result.status != "PASS" for result in verdict.named_checks):
-        return True
+    errors = {check.name for check in contract.checks if check.severity == "error"}
+    for result in (each for each in verdict.named_checks if each.check in reading_others):
+        only_published_fail = result.status == "WARN" and result.check in errors
+        if result.status != "PASS" and not only_published_fail:
+            return True
     return bool(contract.sla.expect_each) and verdict["volume"].status == "FAIL"
 
 

@@ -21,7 +21,7 @@ from kiosko_platform.governance.review import unrecorded
 from kiosko_platform.governance.table_access import project_access
 from kiosko_platform.ingest.dependencies import dependencies
 from kiosko_platform.ingest.intake.receive import offers_any, versions_of
-from kiosko_platform.ingest.rechecking import fails_with_changed_tables
+from kiosko_platform.ingest.rechecking import has_other_results
 from kiosko_platform.ingest.references import changed_references
 from kiosko_platform.pipeline.opening import unapplied_contracts
 from kiosko_platform.pipeline.tasks import RunRequest, Task
@@ -205,7 +205,7 @@ def why_validate(partition: Partition, files: Files) -> str | None:
     now = dependencies(partition, then.manifests, days=then.days)
     if (now.own, now.manifests, now.days) != (then.own, then.manifests, then.days):
         return "its rules, its corrections or a day with the same keys have changed"
-    if changed_references(partition, record) or fails_with_changed_tables(partition, record):
+    if changed_references(partition, record) or has_other_results(partition, record):
         return "a table that it refers to has changed"
     may_quote = any(result.may_quote_values for result in record.verdict.results)
     if (

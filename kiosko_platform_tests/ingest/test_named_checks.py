@@ -10,6 +10,8 @@ import pytest
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import KioskoError
+from kiosko_platform.ingest import validation
+from kiosko_platform.ingest.context import context_of
 from kiosko_platform.record.days import records
 from kiosko_platform.storage.incidents import incidents
 
@@ -84,31 +86,46 @@ def test_published_rows_stay_when_a_late_line_breaks_their_order(orders):
     assert orders.settle(rejudge=True).verdict.accepted == 0
 
 
-def test_a_total_that_comes_after_its_lines_is_compared_while_their_day_is_recent(shop):
-    shop.contract("orders", [ORDER, {"name": "total", "type": "decimal"}], primary_key=["order_id"])
+@pytest.fixture
+def totals(shop):
+    """Nine days of lines, each with an order of 10. Call it to deliver the orders' totals."""
+
+    def deliver(*rows):
+        shop.deliver(f"orders/{DAYS[0]}.csv", "\n".join(["order_id,total", *rows, ""]))
+        shop.settle()
+        return statuses(shop, "lines", "lines add up")
+
+    daily(shop, "orders", ORDER, {"name": "total", "type": "decimal"})
     daily(shop, "lines", ORDER, AMOUNT, checks=[ADDS_UP])
-    shop.deliver("orders.csv", "order_id,total\n99,1\n")
     for order, day in enumerate(DAYS[:9]):
         shop.deliver(f"lines/{day}.csv", f"order_id,amount\n{order},10\n")
-    shop.settle()
-    shop.deliver("orders.csv", "order_id,total\n0,11\n1,11\n2,10\n")
-    shop.settle()
-    assert statuses(shop, "lines", "lines add up") == ["PASS", "WARN", *["PASS"] * 7]
+    deliver("99,1")
+    return deliver
+
+
+def test_a_total_that_comes_after_its_lines_is_compared_while_their_day_is_recent(shop, totals):
+    assert totals("0,11", "1,11", "2,10") == ["PASS", "WARN", *["PASS"] * 7]
     assert ([each["day"] for each in alerts(shop)], shop.table("lines").height) == ([DAYS[1]], 9)
-    shop.deliver("orders.csv", "order_id,total\n1,10\n")
+    assert totals("1,10") == ["PASS"] * 9
+
+
+def test_a_day_whose_results_stay_with_a_changed_table_is_not_read_again(shop, totals, monkeypatch):
+    totals("1,11")
+    read = []
+    monkeypatch.setattr(
+        validation, "context_of", lambda day, others: read.append(day.dataset) or context_of(day, others)
+    )
+    assert totals("1,11", "2,10") == ["PASS", "WARN", *["PASS"] * 7]
+    monkeypatch.setattr("kiosko_platform.ingest.rechecking._have_results", None)
     shop.settle()
-    assert set(statuses(shop, "lines", "lines add up")) == {"PASS"}
+    assert (read, open_incidents(shop)) == (["orders"], [])
 
 
-def test_a_day_that_still_passes_with_a_changed_table_is_not_read_again(orders, monkeypatch):
-    orders.deliver("orders.csv", "order_id,total\n1,30.00\n2,5.00\n")
-    orders.settle()
-    before = records(orders.workspace, "lines")[date.fromisoformat(DAYS[0])].run_id
-    orders.deliver("orders.csv", "order_id,total\n1,30.00\n2,5.00\n3,1.00\n")
-    orders.settle()
-    monkeypatch.setattr("kiosko_platform.ingest.rechecking._fails", None)
-    orders.settle()
-    assert records(orders.workspace, "lines")[date.fromisoformat(DAYS[0])].run_id == before
+def test_a_later_snapshot_says_nothing_about_a_day_that_passed(orders):
+    for total in (30, 40):
+        orders.deliver("orders.csv", f"order_id,total\n1,{total}\n2,5\n")
+        orders.settle()
+    assert statuses(orders, "lines", "lines add up") == ["PASS"]
 
 
 def test_a_warning_alerts_when_it_starts_and_opens_no_incident(shop):

@@ -83,9 +83,10 @@ def _failing_rows(
         parts = ["no new row fails" if results else "no row fails"]
     if matches.height > failing.height:
         parts.append(f"{plural(matches.height - failing.height, 'published row')} would fail today: see run --rejudge")
+    severity = check.severity if failing.height or is_unmatched else "warn"  # Published rows stay published.
     result = CheckResult(
         check=check.name,
-        status=failed_status(check.severity if failing.height or is_unmatched else "warn") if results else "PASS",
+        status=failed_status(severity) if results else "PASS",
         failed_rows=failing.height,
         detail="; ".join(parts),
         reasons={reason: failing.height} if holds and failing.height else {},
