@@ -24,6 +24,7 @@ from kiosko_platform.ingest.references import looked_up_rows, waits_on_reference
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes import write_mode_of
+from kiosko_platform.ingest.write_modes.cut_files import CountedFile, cut_short
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.readers.chunks import FILE, LINE
@@ -98,10 +99,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
         found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
-        read = [
-            (chosen.inputs[f], result.files[d.name]) for f, d in chosen.deliveries.items() if d.name in result.files
-        ]
-        found = mode.cut_files(partition, read, selector.others) | found
+        found = _cut_short(selector, chosen, result) | found
         if not found:
             break
         unusable |= found
@@ -188,6 +186,20 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
             what = "no well-formed record" if outcome.rows else "no rows"
             text = f"{name} now has {what}, and its last good version stays"
             found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
+    return found
+
+
+def _cut_short(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
+    partition, names = selector.partition, selector.state.names
+    earlier = write_mode_of(partition.contract).displaced_files(partition, selector.others)
+    if not earlier or not partition.contract.source.files:  # An extract is whole, or fails.
+        return {}
+    read = {file: each for file, each in chosen.inputs.items() if names[file] in result.files}
+    files = [CountedFile(partition, each, result.files[names[file]].rows) for file, each in read.items()]
+    found = cut_short(files, earlier, partition.contract.sla.row_count)
+    for file, published in selector.published.items():
+        if file in read and read[file].sha256 == published.sha256:
+            found.pop(names[file], None)
     return found
 
 

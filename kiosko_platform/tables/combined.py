@@ -21,6 +21,7 @@ from kiosko_platform.ingest.write_modes import write_mode_of
 from kiosko_platform.ingest.write_modes.combining import Build, Outputs, PublishedDay, published_days, row_count
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.storage.disk import twin
+from kiosko_platform.storage.incidents import about, incident_key, report
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import drop, fits, is_whole, metadata_of, partition_path, put, stamps
 from kiosko_platform.storage.workspace import Workspace
@@ -40,6 +41,7 @@ class _State(StoredModel):
     """By table."""
     carried: str
     changes: dict[date, Changes]
+    abandoned: list[date] = []
 
 
 def _state(workspace: Workspace, dataset: str) -> _State | None:
@@ -144,8 +146,20 @@ def _build(dataset: Partition, days: list[PublishedDay], folder: Path) -> None:
         checksums[tables[1].name] = stamp.version
     carried = sha256_of(outputs.carried)
     workspace.disk.place(outputs.carried, workspace.target("tables", name, *_CARRIED), carried)
-    state = _State(recipe=recipe, days=now, checksums=checksums, carried=carried, changes=known | result.changes)
+    for day in sorted(set(result.abandoned) - set(state.abandoned if state else ())):
+        _report_abandoned(workspace, name, day)
+    changes, abandoned = known | result.changes, list(result.abandoned)
+    state = _State(recipe=recipe, days=now, checksums=checksums, carried=carried, changes=changes, abandoned=abandoned)
     workspace.save(_State, state, "tables", name, *_STATE)
+
+
+def _report_abandoned(workspace: Workspace, name: str, day: date) -> None:
+    summary = (
+        f"A file that last came on {day} is missing from the dumps since, so its rows of that day stay. "
+        "To remove them, deliver it once with only its header."
+    )
+    notice = about(workspace, "warning", name, day, summary)
+    report(workspace, incident_key("warning", name, day), notice, lasting=False)
 
 
 def _same_step(then: dict[date, str], now: dict[date, str]) -> list[date]:

@@ -1,5 +1,6 @@
 import shutil
 from datetime import time
+from itertools import count, islice
 
 import pytest
 
@@ -65,15 +66,15 @@ def test_a_late_senders_rows_stay_though_each_name_has_a_time_of_day(shop, keys,
     assert rows(shop, "c") == "0,b 1,c"
 
 
-def dump(count):
-    return "id,status\n" + "".join(f"{n},open\n" for n in range(count))
+def dump(size):
+    return "id,status\n" + "".join(f"{n},open\n" for n in range(size))
 
 
 @pytest.mark.parametrize("daily", [True, False])
 @pytest.mark.parametrize(
     ("content", "limits", "sign"),
     [
-        (dump(99), {}, "has lost over half"),
+        (dump(99), {}, "leaves under half"),
         (dump(170)[:-3], {"min": 100}, "stops in the middle of a line"),
         (dump(99), {"min": 1}, None),
         (dump(100), {}, None),
@@ -95,13 +96,33 @@ def test_a_file_that_was_cut_short_deletes_nothing_until_it_is_whole(shop, daily
     assert shop.settle().verdict.passed and shop.table("c").height == 195
 
 
-def test_a_dump_that_is_split_into_more_parts_is_not_cut_short(shop):
+@pytest.mark.parametrize(("before", "now"), [([300], [99, 99, 99]), ([500, 150], [500, 20])])
+def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
     declare(shop)
-    shop.deliver(f"c/{DAY1}_0.csv", dump(300))
-    for part in range(3):
-        deliver(shop, f"c/{DAY2}_{part}.csv", "id,status", *(f"{n},new" for n in range(part, 297, 3)))
+    for day, sizes in ((DAY1, before), (DAY2, now)):
+        keys = count()
+        for part, size in enumerate(sizes):
+            deliver(shop, f"c/{day}_{part}.csv", "id,status", *(f"{key},{day}" for key in islice(keys, size)))
     shop.settle()
-    assert shop.table("c")["status"].to_list() == ["new"] * 297
+    assert shop.table("c")["status"].to_list() == [DAY2] * sum(now)
+
+
+def test_a_cut_dump_is_recognised_under_a_random_name(shop):
+    declare(shop, sla={"row_count": {"min": 1}})
+    shop.deliver(f"c/{DAY1}_ab.csv", dump(300))
+    shop.deliver(f"c/{DAY2}_xy.csv", dump(30)[:-2])
+    shop.settle()
+    assert shop.table("c").height == 300
+
+
+def test_a_file_that_stops_coming_keeps_its_rows_beside_a_held_row_and_is_alerted_once(shop):
+    declare(shop)
+    deliver(shop, f"c/{ago(5)}_0105_south.csv", "id,status", "2,a")
+    for days, status in ((5, "a"), (4, ""), (3, "c"), (2, "d")):
+        deliver(shop, f"c/{ago(days)}_011{days}_north.csv", "id,status", f"1,{status}")
+        shop.settle()
+    assert rows(shop, "c") == "1,d 2,a"
+    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"A file that last came on {ago(5)}") == 1
 
 
 def test_dumps_with_a_time_in_their_names_replace_each_other(shop):

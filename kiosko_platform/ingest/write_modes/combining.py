@@ -96,6 +96,8 @@ class Combined:
     """Of the days that were counted."""
     same_as: CachedRows | None = None
     """One day's accepted rows, if the table is just those. It is then not written."""
+    abandoned: Sequence[date] = ()
+    """The days on which files last came whose rows stay, though they no longer come."""
 
 
 def sequence_type(contract: Contract) -> pl.DataType:

@@ -1,15 +1,15 @@
-"""Recognise a file of a snapshot or a dump that was cut short. It would delete the rows that it lacks."""
+"""Recognise the files of a snapshot or a dump that was cut short. They would delete the rows that they lack."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
+from kiosko_platform.contracts.contract import RowCount
 from kiosko_platform.gate.inputs import CheckNote, file_failure
-from kiosko_platform.gate.validate import FileOutcome
-from kiosko_platform.ingest.write_modes.senders import matchings, sender_of
+from kiosko_platform.ingest.write_modes.senders import present_names, sender_of
 from kiosko_platform.readers.registry import format_of
 from kiosko_platform.readers.text import is_gzip
-from kiosko_platform.record.days import PartitionVersion
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
 
@@ -17,30 +17,51 @@ _FEWEST_ROWS = 100
 """A smaller table may well halve from one day to the next."""
 
 
-def cut_files(
-    partition: Partition, files: Sequence[tuple[Received, FileOutcome]], earlier: Partition, version: PartitionVersion
-) -> dict[str, CheckNote]:
-    """By name. `version` has the rows that these files would replace, and is that of `earlier`."""
-    before = {sender_of(earlier, file.file): file for file in earlier.live(version.files)}
-    now = {sender_of(partition, each.file): (each, outcome.rows) for each, outcome in files}
-    lost_in_all = sum(file.accepted for file in before.values()) - sum(rows for _, rows in now.values())
-    limits, found = partition.contract.sla.row_count, {}
-    for sender, earlier_sender in max(matchings(before, now), key=len).items():
-        (new, rows), old = now[sender], before[earlier_sender]
-        has_moved_rows = lost_in_all < (old.accepted - rows) / 2  # As when an export is split into more parts.
-        if old.accepted < _FEWEST_ROWS or not rows or has_moved_rows or old.sha256 == new.sha256:
-            continue
-        old_path = earlier.copy_path(earlier.state.deliveries[old.file, old.sha256])
-        if rows < 0.9 * old.accepted and _ends_a_line(old_path) and _ends_a_line(partition.copy_path(new)) is False:
-            sign, remedy = "stops in the middle of a line", "end it with a line break"
-        elif rows < 0.5 * old.accepted and limits.min is None and not limits.learn_weeks:
-            sign, remedy = "has lost over half of its rows", "set sla.row_count.min"
-        else:
-            continue
-        name = partition.state.names[new.file]
-        text = f"{name} {sign}, so it seems cut short and replaces nothing. If it is whole, {remedy}"
-        found[name] = file_failure("volume", name, text)
-    return found
+class CountedFile(NamedTuple):
+    partition: Partition
+    delivery: Received
+    rows: int
+
+    @property
+    def name(self) -> str:
+        return self.partition.state.names[self.delivery.file]
+
+    @property
+    def path(self) -> Path:
+        return self.partition.copy_path(self.delivery)
+
+
+def published_files(partition: Partition) -> list[CountedFile]:
+    version, deliveries = partition.record and partition.record.published, partition.state.deliveries
+    files = partition.live(version.files) if version else []
+    return [CountedFile(partition, deliveries[file.file, file.sha256], file.accepted) for file in files]
+
+
+def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowCount) -> dict[str, CheckNote]:
+    """By name, those of the files that lack too many of the earlier ones' rows. An empty one is meant to."""
+    before, now = ({sender_of(each.partition, each.delivery.file): each for each in side} for side in (earlier, files))
+    pairs = [(before[old], now[new]) for old, new in (present_names(before, now) or {}).items()]
+    if len(earlier) == len(files) == 1:
+        pairs = [(earlier[0], files[0])]
+    had = sum(old.rows for old, new in pairs if new.rows) if pairs else sum(each.rows for each in earlier)
+    found = {}
+    if (
+        had >= _FEWEST_ROWS
+        and sum(each.rows for each in files) < had / 2
+        and limits.min is None
+        and not limits.learn_weeks
+    ):
+        whole = {new.name for old, new in pairs if new.rows >= old.rows}
+        halved = (each for each in files if each.rows and each.name not in whole)
+        found = _failures(halved, "leaves under half of the rows", "set sla.row_count.min")
+    shorter = [(old, new) for old, new in pairs if old.rows >= _FEWEST_ROWS and 0 < new.rows < 0.9 * old.rows]
+    broken = (new for old, new in shorter if _ends_a_line(old.path) and _ends_a_line(new.path) is False)
+    return found | _failures(broken, "stops in the middle of a line", "end it with a line break")
+
+
+def _failures(files: Iterable[CountedFile], sign: str, remedy: str) -> dict[str, CheckNote]:
+    text = f"{sign}, so it seems cut short and replaces nothing. If it is whole, {remedy}"
+    return {each.name: file_failure("volume", each.name, f"{each.name} {text}") for each in files}
 
 
 def _ends_a_line(path: Path) -> bool | None:

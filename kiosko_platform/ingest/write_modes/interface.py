@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.inputs import CheckNote
-from kiosko_platform.gate.validate import FileOutcome
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher
 from kiosko_platform.ingest.write_modes.combining import Build, Combined, PublishedDay
+from kiosko_platform.ingest.write_modes.cut_files import CountedFile
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
 from kiosko_platform.ingest.write_modes.remains import Remains
 from kiosko_platform.ingest.write_modes.vanished_files import giving_way, renamed_members
@@ -50,14 +50,9 @@ class WriteMode:
             giving_way(partition, present, other_kind) if other_kind else renamed_members(partition, present, vanished)
         )
 
-    def cut_files(
-        self,
-        partition: Partition,
-        files: Sequence[tuple[Received, FileOutcome]],
-        others: Mapping[date, PartitionVersion],
-    ) -> dict[str, CheckNote]:
-        """The files that could be read, but mustn't be used as they seem incomplete, by name."""
-        return {}
+    def displaced_files(self, partition: Partition, others: Mapping[date, PartitionVersion]) -> list[CountedFile]:
+        """The files whose rows are deleted unless the partition's files have them too."""
+        return []
 
     def refusal(self, contract: Contract, verdict: Verdict, replaces_rows: bool) -> CheckNote | None:
         """Why a delivery that the gate would publish must not be."""

@@ -1,5 +1,6 @@
 """`write_mode: replace`: each day's delivery is a full dump, and the table holds the latest."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import accumulate
@@ -14,11 +15,13 @@ from kiosko_platform.gate.inputs import CheckNote
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.ingest.replay import published_rows, quarantined_rows
 from kiosko_platform.ingest.write_modes.combining import Build, Combined, PublishedDay, row_count
+from kiosko_platform.ingest.write_modes.cut_files import CountedFile
 from kiosko_platform.ingest.write_modes.dump_history import DumpHistory
 from kiosko_platform.ingest.write_modes.kept_rows import has_held_key, without
-from kiosko_platform.ingest.write_modes.senders import matchings, sender_of
+from kiosko_platform.ingest.write_modes.senders import present_names, sender_of
 from kiosko_platform.ingest.write_modes.snapshot import Snapshot
 from kiosko_platform.readers.chunks import FILE, LINE
+from kiosko_platform.record.days import PartitionVersion
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.storage.parquet import rows_in_a_group, scan
 
@@ -32,6 +35,10 @@ class Replace(Snapshot):
 
     def compares_with_other_days(self, contract: Contract) -> bool:
         return False
+
+    def displaced_files(self, partition: Partition, others: Mapping[date, PartitionVersion]) -> list[CountedFile]:
+        last = max((day for day in others if partition.day and day < partition.day), default=partition.day)
+        return super().displaced_files(partition.on(last), others)
 
     def refusal(self, contract: Contract, verdict: Verdict, replaces_rows: bool) -> CheckNote | None:
         """An earlier day may yet come, so it doesn't matter whether there is something to replace now."""
@@ -74,7 +81,7 @@ class Replace(Snapshot):
             return Combined(changes, same_as=dump.day.accepted)
         rows = (dump.rows() if dump else kept.lazy()).select(build.table_schema.names())
         rows.sink_parquet(build.outputs.table, compression="lz4", row_group_size=rows_in_a_group(len(contract.columns)))
-        return Combined(changes)
+        return Combined(changes, abandoned=_abandoned(kept, build))
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,14 @@ class _Dump:
         return pl.concat([*parts, self.kept.lazy()])
 
 
+def _abandoned(kept: pl.DataFrame, build: Build) -> list[date]:
+    """The last days of the files that are more than late, as the last two dumps lack them."""
+    if kept.is_empty() or len(build.days) < 2:
+        return []
+    absent = kept.filter(~pl.col(_SOURCE).is_in(_sources(build.days[-1])), pl.col(DAY) < build.days[-2].day)
+    return absent.group_by(_SOURCE).agg(pl.col(DAY).max())[DAY].unique().sort().to_list()
+
+
 def _is_counted(build: Build, before: _Dump | None, dump: _Dump) -> bool:
     """Whether the last build's counts stand. Kept rows may come from any earlier day, so there must be none."""
     dumps = [each for each in (before, dump) if each]
@@ -132,7 +147,8 @@ def _kept_rows(before: _Dump | None, day: PublishedDay) -> pl.DataFrame:
     contract, kept = day.partition.contract, _no_rows(day.partition.contract)
     if not before:
         return kept
-    if absent := _absent_sources(before, day):
+    names = present_names(before.sources, _sources(day))
+    if absent := _absent_sources(before, day, names):
         kept = before.rows_with_source().filter(pl.col(_SOURCE).is_in(absent)).collect()
     if not contract.keys:
         return kept
@@ -143,21 +159,19 @@ def _kept_rows(before: _Dump | None, day: PublishedDay) -> pl.DataFrame:
     if day.version.held:
         is_held = has_held_key(scan(quarantined_rows(day.partition, day.version).path).collect(), contract)
         rows = before.rows_with_source().filter(is_held & ~pl.col(_SOURCE).is_in(kept[_SOURCE].unique().implode()))
+        rows = rows.with_columns(pl.col(_SOURCE).replace(names or {}))
         kept = pl.concat([kept, without(rows.collect(), day.rows(), contract.keys)])
     return kept
 
 
-def _absent_sources(before: _Dump, day: PublishedDay) -> list[str]:
+def _absent_sources(before: _Dump, day: PublishedDay, names: dict[str, str] | None) -> list[str]:
     """Where every name is new, the names say nothing about what is missing.
 
-    With a key, the keys tell which of the earlier files are back under a new name, and a file that can't be read
-    shows that something is missing. With no key, nothing tells a renamed file from a new one, so no name may be new.
+    With no key, nothing tells a renamed file from a new one, so then no name may be new. A file that can't be read
+    shows that something is missing, and the keys then tell what.
     """
-    earlier, now = before.sources, _sources(day)
     if day.partition.contract.keys:
-        unmatched = [earlier - {*way.values()} for way in matchings(earlier, now) if way or day.record.unusable]
-        return sorted(set().union(*unmatched))
-    if now <= earlier:
-        return sorted(earlier - now)
-    matched = {name for way in matchings(earlier, now) if len(way) == len(now) for name in way.values()}
-    return sorted(earlier - matched) if matched else []
+        names_tell = names is not None or bool(day.record.unusable)
+    else:
+        names_tell = len(names or ()) == len(_sources(day))
+    return sorted(before.sources - set(names or ())) if names_tell else []

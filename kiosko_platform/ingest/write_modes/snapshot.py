@@ -8,10 +8,9 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.inputs import CheckNote
-from kiosko_platform.gate.validate import FileOutcome
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.ingest.replay import published_rows
-from kiosko_platform.ingest.write_modes.cut_files import cut_files
+from kiosko_platform.ingest.write_modes.cut_files import CountedFile, published_files
 from kiosko_platform.ingest.write_modes.interface import WriteMode
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows, has_held_key, keep_unless_replaced, superseded_files
 from kiosko_platform.ingest.write_modes.vanished_files import giving_way
@@ -38,20 +37,8 @@ class Snapshot(WriteMode):
         replaced, doubts = giving_way(partition, present, [each for each in vanished if each.file not in elsewhere])
         return elsewhere | replaced, doubts
 
-    def cut_files(
-        self,
-        partition: Partition,
-        files: Sequence[tuple[Received, FileOutcome]],
-        others: Mapping[date, PartitionVersion],
-    ) -> dict[str, CheckNote]:
-        """Each is compared with what it would replace: its published self, or else its like in the last dump."""
-        own = partition.record.published if partition.record else None
-        found = cut_files(partition, files, partition, own) if own else {}
-        if day := max((day for day in others if partition.day and day < partition.day), default=None):
-            published = {partition.state.names[file.file] for file in own.files} if own else set()
-            against_last = cut_files(partition, files, partition.on(day), others[day])
-            found |= {name: note for name, note in against_last.items() if name not in published}
-        return found
+    def displaced_files(self, partition: Partition, others: Mapping[date, PartitionVersion]) -> list[CountedFile]:
+        return [each for each in published_files(partition) if _fits_source(partition, each.delivery.file)]
 
     def refusal(self, contract: Contract, verdict: Verdict, replaces_rows: bool) -> CheckNote | None:
         of_the_whole = {"volume", *(check.name for check in contract.checks if check.metric)}
