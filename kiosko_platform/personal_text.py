@@ -85,7 +85,7 @@ _WITH_A_DIGIT = r"(?:[0-9][A-Z0-9]{0,3}|[A-Z][0-9][A-Z0-9]{0,2}|[A-Z]{2}[0-9][A-
 _IBAN = rf"[A-Z]{{2}}[0-9]{{2}}(?:[A-Z0-9]{{11,30}}|(?: [A-Z0-9]{{4}}){{2}} {_WITH_A_DIGIT}(?: [A-Z0-9]{{1,4}}){{0,5}})"
 _GAP, _DOTTED = "[ ./-]{0,3}", r"[0-9]{1,2}\.[0-9]{3}\.[0-9]{3}"
 _IDENTITY_CARD = r"(?:[0-9]{6,10}|[0-9]{1,3}(?:[ .][0-9]{3}){2,3})(?:-?[A-Za-z])?"
-_CARDS, _FEWEST_CARDS = NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o"), 3
+_CARDS = NumberKind("a card number", "luhn", _CARD, "card|visa|mastercard|amex|tarjeta|cart[aã]o")
 _NUMBER_KINDS = (
     NumberKind(
         "a bank account", "iban", _IBAN, "iban", rf"[A-Za-z]{{2}}(?:{_GAP}[0-9]){{2}}(?:{_GAP}[A-Za-z0-9]){{11,30}}"
@@ -152,13 +152,13 @@ def identifier_in(column: "pl.LazyFrame") -> str | None:
 
 
 def has_card_numbers(integers: "pl.LazyFrame") -> bool:
-    """For a column of integers. These are mostly ids, so it takes several that pass, and hardly any that don't."""
+    """For a column of integers. These are mostly ids, so nearly all of that shape must pass."""
     import polars as pl
 
     long_enough = integers.filter(pl.first().is_between(10**14, 10**16)).head(_MOST_CANDIDATES)
     texts = long_enough.collect().to_series().cast(pl.String)
     numbers = _numbers(texts, str(_CARDS.bare_pattern)) if len(texts) else []
-    return sum(map(_CARDS.is_valid, numbers)) >= max(0.9 * len(numbers), _FEWEST_CARDS)
+    return sum(map(_CARDS.is_valid, numbers)) >= max(0.9 * len(numbers), 1)
 
 
 def _numbers(texts: "pl.Series", pattern: str) -> list[str]:

@@ -14,8 +14,7 @@ from kiosko_platform.storage.workspace import Workspace
 
 _LONGEST_COMMON_VALUE = 6
 """One this short may be a quantity or a code in another column."""
-_NATIONAL_DIGITS = 9
-"""The end of a phone number, which is the same with and without its country code."""
+_SHORTEST_PHONE_NUMBER = 8
 
 
 def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
@@ -45,9 +44,9 @@ def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -
         return
     bare = column.str.to_lowercase().str.replace_all(r"[\W_]", "")
     is_alike = bare == wanted
-    if wanted.isdigit() and len(wanted) >= _NATIONAL_DIGITS:
-        one_has_a_code = column.str.starts_with("+") != value.strip().startswith("+")
-        is_alike |= one_has_a_code & bare.str.ends_with(wanted[-_NATIONAL_DIGITS:])
+    if wanted.isdigit() and len(digits := wanted.lstrip("0")) >= _SHORTEST_PHONE_NUMBER:
+        without_code = [digits[size:] for size in (1, 2, 3) if len(digits) - size >= _SHORTEST_PHONE_NUMBER]
+        is_alike |= bare.str.contains(f"^0*(?:[0-9]{{0,3}}{'|'.join([digits, *without_code])})$")
     shape = column.str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\p{Ll}", "a").str.replace_all(r"\d", "9")
     for table in (dataset, history_name(dataset), quarantine_name(dataset)):
         for path in sorted(workspace.path("tables", table).glob("*.parquet")):
@@ -56,5 +55,7 @@ def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -
             shapes = rows.filter(is_alike, column.str.strip_chars() != value.strip()).select(shape).collect()[name]
             if len(shapes):
                 written = " or ".join(shapes.unique().sort())
-                note = f"{name} has that value written as {written}. If it is theirs, forget that spelling too"
+                note = (
+                    f"{name} has that value written as {written}. If it is theirs, forget that too, or else add --exact"
+                )
                 yield Found(workspace.label(path), len(shapes), note)

@@ -74,10 +74,12 @@ def forget(
     reason: str,
     apply: bool,
     confirm_absent: Callable[[], None] = lambda: None,
+    exact: bool = False,
 ) -> Erasure:
     """Find a person's rows. With `apply`, erase them and search again.
 
-    `confirm_absent` is called before a value that no row has is kept out for good.
+    `confirm_absent` is called before a value that no row has is kept out for good. With `exact`, other spellings
+    of the value are other people's.
     """
     workspace = apply_contracts(workspace) if apply else workspace
     entry, matcher = erasure_of(workspace, dataset, column, value, reason, apply)
@@ -102,7 +104,7 @@ def forget(
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
         left += _materialized_views(workspace, dataset, unreached) if places else []
         left += misplaced(workspace, dataset, column, value)
-    left += other_spellings(workspace, dataset, column, value)
+    left += () if exact else other_spellings(workspace, dataset, column, value)
     for twin in removed_twins(workspace, dataset):
         note = f"it read the same source, and can't be searched. Delete it: kiosko source retire {twin}"
         left.append(Found(f"the removed dataset {twin}", None, note))

@@ -186,6 +186,8 @@ def test_forget_names_other_spellings_by_their_shape_until_they_are_forgotten_to
         text = " ".join(printed.stdout.split())
         assert ("written as +999999999999 or 99999 999999." in text) == (place == 0) and "900" not in text
     assert shop.table("people").height == 2
+    for flags, status in (([], 1), (["--exact"], 0)):
+        shop.kiosko("forget", "people", "mobile=7700900124", "--reason=r", "--apply", *flags, status=status)
 
 
 def test_forget_names_a_held_row_that_has_the_value_in_another_column(shop):

@@ -165,9 +165,10 @@ def retention(as_of: str | None, apply: bool, as_json: bool, root: Path) -> None
 @click.argument("person", metavar="COLUMN=VALUE")
 @reason_option
 @click.option("--apply", is_flag=True, help="Erase them. Without this, only show where they are.")
+@click.option("--exact", is_flag=True, help="Rows that have the value in another spelling are other people's.")
 @json_option
 @project_option
-def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, root: Path) -> None:
+def forget(dataset: str, person: str, reason: str, apply: bool, exact: bool, as_json: bool, root: Path) -> None:
     """Erase one person's rows everywhere, and keep them out.
 
     If some file or destination still holds the rows, the command names it and exits with 1.
@@ -184,7 +185,7 @@ def forget(dataset: str, person: str, reason: str, apply: bool, as_json: bool, r
         raise click.UsageError("Name the person as COLUMN=VALUE.")
     column, _, value = person.partition("=")
     with command_batch(open_workspace(root)) if apply else nullcontext(open_workspace(root)) as workspace:
-        done = removals.forget(workspace, dataset, column.strip(), value, reason, apply, _confirm_absent)
+        done = removals.forget(workspace, dataset, column.strip(), value, reason, apply, _confirm_absent, exact)
     done = replace(done, found=_shown(done.found), left=_shown(done.left))
     if as_json:
         print_json(asdict(done))
