@@ -4,6 +4,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+from kiosko_platform.record.log import log_of
 from kiosko_platform.sources.discovery import polled_sources
 from kiosko_platform.sources.polled import PolledSource
 from kiosko_platform.storage.incidents import Incident, about, incident_key, incidents, open_on, report
@@ -17,8 +18,22 @@ def poll_sources(workspace: Workspace, days: Collection[date] = (), when_due: bo
     """They are polled side by side, so that several that are down take no longer than one."""
     sources = [each for each in polled_sources(workspace.acting_as("extractor")) if not when_due or each.is_due]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        list(pool.map(lambda source: source.poll(days), sources))
+        list(pool.map(lambda source: _poll(workspace, source, days), sources))
     report_sources(workspace)
+
+
+def _poll(workspace: Workspace, source: PolledSource, days: Collection[date]) -> None:
+    dataset, before = source.contract.dataset, source.inventory.older
+    states = log_of(workspace, dataset).state().partitions.items()
+    source.days_with_removals = frozenset(day for day, each in states if day and (each.erased_lines or each.withdrawn))
+    older = source.poll(days).older
+    for day in older.passed_over if older != before else ():
+        summary = (
+            f"{source.contract.source.database} has new rows for {day}. They weren't extracted, as rows that were "
+            f"erased or withdrawn could come back with them. If those are gone there, run: kiosko run --day {day}"
+        )
+        notice = about(workspace, "warning", dataset, day, summary)
+        report(workspace, incident_key("warning", dataset, day), notice, lasting=False)
 
 
 def report_sources(workspace: Workspace) -> None:
@@ -41,9 +56,9 @@ def _incident(workspace: Workspace, source: PolledSource) -> Incident | None:
             "date, and that no day can deliver. Correct them there, or give them a day in a source.database.query."
         )
         incident = about(workspace, "undated rows", source.contract.dataset, None, summary)
-    elif inventory.older_failure:
+    elif inventory.older.failure:
         summary = (
-            f"The days of {database} before lag_days couldn't be checked for changes. {inventory.older_failure} "
+            f"The days of {database} before lag_days couldn't be checked for changes. {inventory.older.failure} "
             "Recent days are still extracted. To stop such checks, set full_check_days: 0."
         )
         return about(workspace, "failed source", source.contract.dataset, None, summary)

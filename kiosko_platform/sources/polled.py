@@ -54,6 +54,17 @@ class DaySum(StoredModel):
     layout: str
 
 
+class OlderCheck(StoredModel):
+    """The last check of a database's days before the lag."""
+
+    day: date = date.min
+    was_early: bool = False
+    """It came before it was due, as the next one may not."""
+    passed_over: list[date] = []
+    """The days that gained rows and weren't extracted, as something was erased or withdrawn from them."""
+    failure: str | None = None
+
+
 class Inventory(StoredModel):
     settings: str = ""
     items: dict[str, Listed] = {}
@@ -65,10 +76,7 @@ class Inventory(StoredModel):
     unsettled: list[date | None] = []
     """The days that changed between the poll and their extract. After the next poll they are extracted again."""
     sums: dict[date, DaySum] = {}
-    checked_in_full: date | None = None
-    """The last day on which a poll tried to check the days before the lag too."""
-    older_failure: str | None = None
-    """Why that failed."""
+    older: OlderCheck = OlderCheck()
     listed_at: datetime | None = None
     """When the last poll that succeeded began."""
     polled_at: datetime | None = None
@@ -77,6 +85,9 @@ class Inventory(StoredModel):
 
 
 class PolledSource(Source):
+    days_with_removals: frozenset[date] = frozenset()
+    """Those from which a person was erased, or a delivery withdrawn. Whoever polls says which."""
+
     @abstractmethod
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
         """Connect, and return what the source offers now."""

@@ -98,7 +98,7 @@ def test_a_day_before_the_lag_is_read_again_when_it_is_named(shop, sales):
 
 def a_day_passes(shop):
     (path,) = shop.data.glob("records/sources/*/*")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"checked_in_full": ago(1), "state": None}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"older": {"day": ago(1)}, "state": None}))
     shop.settle()
 
 
@@ -154,6 +154,51 @@ def test_a_check_of_older_days_that_fails_stops_no_recent_day_and_can_be_turned_
     sales.contract(source={"full_check_days": 0})
     a_day_passes(shop)
     assert problems(shop) == []
+
+
+@only("sqlite")
+def test_a_row_that_moves_between_older_days_is_counted_once(shop, database, sales):
+    sales(4, 9)
+    sales(5, 8)
+    a_day_passes(shop)
+    database(f"update sales set day = '{ago(8)}' where id = 4")
+    a_day_passes(shop)
+    assert (ids(shop), problems(shop)) == ([1, 2, 3, 4, 5], [])
+
+
+@only("sqlite")
+def test_an_erased_row_of_an_older_day_does_not_come_back_with_its_address_blanked(shop, database, sales):
+    sales(4, 9, "bo@example.org")
+    a_day_passes(shop)
+    shop.kiosko("forget", "sales", "email=bo@example.org", "--reason=asked", "--apply", status=1)
+    database("update sales set email = null where id = 4")
+    a_day_passes(shop)
+    sales(5, 9)
+    a_day_passes(shop)
+    shop.settle()
+    assert ids(shop) == [1, 2, 3]
+    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"has new rows for {ago(9)}") == 1
+
+
+@only("sqlite")
+def test_a_day_that_keeps_shrinking_has_all_days_checked_once(shop, database, sales, monkeypatch):
+    for number in range(4, 8):
+        sales(number, 1)
+    shop.settle()
+    starts, real = [], SqliteReader.checksums
+    monkeypatch.setattr(SqliteReader, "checksums", lambda self, since: starts.append(since) or real(self, since))
+    for number in range(4, 8):
+        database(f"delete from sales where id = {number}")
+        shop.settle()
+    assert starts.count(None) == 1
+
+
+@only("sqlite")
+def test_a_merge_takes_a_row_that_is_given_an_older_day_which_others_have_left(shop, merged):
+    merged(f"insert into sales values (4, '{ago(9)}', 4, null), (5, '{ago(9)}', 5, null), (6, null, 6, null)")
+    a_day_passes(shop)
+    merged(f"update sales set day = '{ago(1)}' where id in (4, 5)")
+    assert 6 in merged(f"update sales set day = '{ago(9)}' where id = 6")
 
 
 @only("sqlite")

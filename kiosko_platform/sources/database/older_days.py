@@ -1,33 +1,42 @@
-"""Which days before `lag_days` are extracted again: those whose rows changed, but not those that were purged."""
+"""What has become of the days before `lag_days` since they were last checked."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 
 from kiosko_platform.sources.polled import DaySum
 
 
-def changed_days(
-    now: Mapping[date, DaySum], before: Mapping[date, DaySum], extracted: Mapping[date, int], rows_move: bool
-) -> set[date]:
-    """`now` has the older days, and `extracted` how many rows each had when it was last extracted."""
-    known = {day: DaySum(rows=extracted.get(day, 0), total=0, layout="") for day in now} | dict(before)
-    changed = {day for day in now if _differs(now[day], known[day])}
-    if rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
-        return {day for day in changed if now[day].rows >= known[day].rows}
-    return changed - _purged(now, extracted)
+@dataclass(frozen=True)
+class OlderDays:
+    now: Mapping[date, DaySum]
+    checked: Mapping[date, DaySum]
+    """As of the last check."""
+    extracted: Mapping[date, int]
+    """How many rows each had when it was last extracted."""
 
+    def _before(self, day: date) -> DaySum:
+        return self.checked.get(day) or DaySum(rows=self.extracted.get(day, 0), total=0, layout="")
 
-def _differs(now: DaySum, before: DaySum) -> bool:
-    """Another set of columns changes every sum, and is no reason to rewrite all of history."""
-    return now.rows != before.rows or (now.layout == before.layout and now.total != before.total)
+    def gain(self, day: date) -> int:
+        return self.now[day].rows - self._before(day).rows
 
+    @property
+    def changed(self) -> set[date]:
+        """Another set of columns changes every sum, and is no reason to rewrite all of history."""
+        comparable = (day for day, each in self.now.items() if each.layout == self._before(day).layout)
+        return {*filter(self.gain, self.now), *(day for day in comparable if self.now[day] != self._before(day))}
 
-def _purged(now: Mapping[date, DaySum], extracted: Mapping[date, int]) -> set[date]:
-    """A purge goes from the oldest day on, so the day at its edge may have lost only a few rows so far."""
-    purged, is_at_edge = set(), True
-    for day in sorted(now.keys() & extracted.keys()):
-        lost = extracted[day] - now[day].rows
-        is_at_edge = lost > 0 and (is_at_edge or lost >= extracted[day] / 4)
-        if is_at_edge:
-            purged.add(day)
-    return purged
+    @property
+    def purged(self) -> set[date]:
+        """A purge goes from the oldest day on, so the day at its edge may have lost only a few rows so far."""
+        purged, is_at_edge = set(), True
+        for day in sorted(self.now.keys() & self.extracted.keys()):
+            lost = self.extracted[day] - self.now[day].rows
+            is_at_edge = lost > 0 and (is_at_edge or lost >= self.extracted[day] / 4)
+            if is_at_edge:
+                purged.add(day)
+        if sum(map(self.gain, self.now)):
+            return purged
+        # Other days have gained just what these have lost, so the rows were given another date.
+        return {day for day in purged if self._before(day).rows < self.extracted[day] or not self.gain(day)}

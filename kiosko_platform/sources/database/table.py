@@ -11,11 +11,11 @@ from kiosko_platform.contracts.contract import NUMBERS
 from kiosko_platform.contracts.declared import digest, header_key
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
 from kiosko_platform.sources.connecting import SourceError
-from kiosko_platform.sources.database.older_days import changed_days
+from kiosko_platform.sources.database.older_days import OlderDays
 from kiosko_platform.sources.database.opening import open_database
 from kiosko_platform.sources.database.reader import Checksum, DatabaseReader
 from kiosko_platform.sources.file_names import extract_name
-from kiosko_platform.sources.polled import DaySum, Inventory, Listed, PolledSource
+from kiosko_platform.sources.polled import DaySum, Inventory, Listed, OlderCheck, PolledSource
 from kiosko_platform.sources.source import SourceItem
 
 _NO_ROWS = Checksum(0, 0)
@@ -35,14 +35,19 @@ class DatabaseTable(PolledSource):
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
         listed, today = self._with_recent_days(before, now, days), self._day_at(now)
         if not before.listed_at or not self.contract.daily:  # All days counted as recent.
-            return listed.model_copy(update={"checked_in_full": today})
-        if not self._is_due_in_full(before, listed, today):
-            return listed if self.config.full_check_days else listed.model_copy(update={"older_failure": None})
+            return listed.model_copy(update={"older": OlderCheck(day=today)})
+        every, last = self.config.full_check_days, before.older
+        is_due = bool(every) and abs(today - last.day).days >= every
+        # Rows that have been given a day, or have left theirs, may be in any day now.
+        were_dated = listed.undated_rows < before.undated_rows
+        is_early = bool(every) and not last.was_early and self._has_shrunk(before, listed)
+        if not (is_due or were_dated or is_early):
+            return listed.model_copy(update={"older": last if every else OlderCheck()})
+        check = OlderCheck(day=today, was_early=not is_due)
         try:
-            listed, failure = self._with_older_days(listed, now, self._first_recent_day(before)), None
+            return self._with_older_days(listed, now, self._first_recent_day(before), check, were_dated)
         except SourceError as error:  # The recent days go on.
-            failure = str(error)
-        return listed.model_copy(update={"checked_in_full": today, "older_failure": failure})
+            return listed.model_copy(update={"older": check.model_copy(update={"failure": str(error)})})
 
     def _with_recent_days(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:
         """Those within the lag, those that are named, and any that was extracted while it changed."""
@@ -61,18 +66,25 @@ class DatabaseTable(PolledSource):
         found = {day: each for day, each in found.items() if not day or day >= first_recent or day in named}
         sums = {day: each for day, each in before.sums.items() if day < first_recent} | _sums(found, layout)
         items = self._items(before, found, layout, now)
-        older = before.model_dump(include={"checked_in_full", "older_failure"})
-        return Inventory(items=items, undated_rows=undated, state=state, sums=sums, **older)
+        return Inventory(items=items, undated_rows=undated, state=state, sums=sums, older=before.older)
 
-    def _with_older_days(self, listed: Inventory, now: datetime, first_recent: date) -> Inventory:
+    def _with_older_days(
+        self, listed: Inventory, now: datetime, first_recent: date, check: OlderCheck, were_dated: bool
+    ) -> Inventory:
         with self._open() as reader:
             found, layout = reader.checksums(self.contract.source.start), reader.layout()
         extracted = self._extracted(listed)
-        older = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
-        sums = _sums(older, layout)
-        changed = changed_days(sums, listed.sums, extracted, self.contract.rows_move)
-        items = self._items(listed, {day: older[day] for day in changed}, layout, now)
-        return listed.model_copy(update={"items": items, "sums": listed.sums | sums})
+        checksums = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
+        older = OlderDays(_sums(checksums, layout), listed.sums, extracted)
+        if self.contract.rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
+            changed = {day for day in older.changed if were_dated or older.gain(day) >= 0}
+        else:
+            changed = older.changed - older.purged
+        # A person's rows may come back with only the value blanked that they were erased by.
+        passed_over = sorted(day for day in changed & self.days_with_removals if older.gain(day) > 0)
+        items = self._items(listed, {day: checksums[day] for day in changed - self.days_with_removals}, layout, now)
+        check = check.model_copy(update={"passed_over": passed_over})
+        return listed.model_copy(update={"items": items, "sums": {**listed.sums, **older.now}, "older": check})
 
     def _items(
         self, before: Inventory, found: Mapping[date | None, Checksum], layout: object, now: datetime
@@ -102,17 +114,9 @@ class DatabaseTable(PolledSource):
     def _extracted(self, inventory: Inventory) -> dict[date, int]:
         return {each.day: each.size for each in self._own_items(inventory).values() if each.day}
 
-    def _is_due_in_full(self, before: Inventory, listed: Inventory, today: date) -> bool:
-        """Rows that have lost their day, or been given one, may be in any day now."""
-        if listed.undated_rows < before.undated_rows:
-            return True
-        if not (every := self.config.full_check_days):
-            return False
-        has_shrunk = any(
-            day not in listed.sums or listed.sums[day].rows < each.rows for day, each in before.sums.items()
-        )
-        last = before.checked_in_full or date.min
-        return abs(today - last).days >= every or (has_shrunk and not self.contract.rows_move)
+    def _has_shrunk(self, before: Inventory, listed: Inventory) -> bool:
+        counts = {day: each.rows for day, each in listed.sums.items()}
+        return not self.contract.rows_move and any(counts.get(day, 0) < each.rows for day, each in before.sums.items())
 
     def _day_at(self, moment: datetime) -> date:
         return moment.astimezone(ZoneInfo(self.contract.source.timezone)).date()
