@@ -152,13 +152,13 @@ def identifier_in(column: "pl.LazyFrame") -> str | None:
 
 
 def has_card_numbers(integers: "pl.LazyFrame") -> bool:
-    """For a column of integers. These are mostly ids, so nearly all of that shape must pass."""
+    """For a column of integers. These are mostly ids, so nearly all of the long ones must pass."""
     import polars as pl
 
-    long_enough = integers.filter(pl.first().is_between(10**14, 10**16)).head(_MOST_CANDIDATES)
-    texts = long_enough.collect().to_series().cast(pl.String)
-    numbers = _numbers(texts, str(_CARDS.bare_pattern)) if len(texts) else []
-    return sum(map(_CARDS.is_valid, numbers)) >= max(0.9 * len(numbers), 1)
+    long_enough = integers.filter(pl.first() >= 10**14).head(_MOST_CHECKED)
+    texts = long_enough.collect().to_series().unique().cast(pl.String)
+    shaped = texts.filter(texts.str.contains(f"^(?:{_CARD})$"))
+    return len(shaped) >= 0.9 * len(texts) > 0 and sum(map(_CARDS.is_valid, shaped)) >= 0.9 * len(texts)
 
 
 def _numbers(texts: "pl.Series", pattern: str) -> list[str]:

@@ -24,10 +24,12 @@ def checked_tables(partition: Partition, verdict: Verdict, versions: Mapping[str
 
     A table that isn't daily shows the present, such as today's prices, and says nothing about a past day.
     """
-    tables = partition.workspace.project.tables
-    read = other_tables((check for check in partition.contract.checks if check.failing_rows), partition.dataset)
-    names = [name for name in tables[partition.dataset].check_inputs if name.lower() in read]
-    watched = [name for name in names if tables[name].daily or not partition.day]
+    tables, watched = partition.workspace.project.tables, []
+    for check in (each for each in partition.contract.checks if each.failing_rows):
+        read = other_tables([check], partition.dataset)
+        names = [name for name in tables[partition.dataset].check_inputs if name.lower() in read]
+        may_clear = verdict[check.name].status != "PASS"
+        watched += [name for name in names if tables[name].daily or not partition.day or may_clear]
     return {name: versions[name] for name in watched} if verdict.published and verdict.accepted else {}
 
 
@@ -50,8 +52,10 @@ def _is_recent(partition: Partition) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _have_results(workspace: Workspace, dataset: str, rows: Path, _versions: object) -> dict[str, bool] | None:
-    """For each check across tables, whether any of these rows fail it. None if the gate must say what is wrong."""
+def _have_results(
+    workspace: Workspace, dataset: str, rows: Path, versions: tuple[tuple[str, str], ...]
+) -> dict[str, bool] | None:
+    """Whether any row fails, for each check that reads one of these tables. None if the gate must say."""
     from kiosko_platform.gate.named.sql_checks import sql_checks  # DuckDB and sqlglot are slow to import.
 
     table, contract = workspace.project.tables[dataset], workspace.project.contract(dataset)
@@ -61,7 +65,8 @@ def _have_results(workspace: Workspace, dataset: str, rows: Path, _versions: obj
             workspace.disk.scratch() as folder,
             sql_checks(tables, contract.source.timezone, folder, list(contract.by_name)) as checks,
         ):
-            across = [check for check in contract.checks if check.failing_rows and other_tables([check], dataset)]
+            watched = {name.lower() for name, _ in versions}
+            across = [c for c in contract.checks if c.failing_rows and watched.intersection(other_tables([c], dataset))]
             return {check.name: checks.count_results(check) > 0 for check in across if not checks.absent_tables(check)}
     except KioskoError:
         return None

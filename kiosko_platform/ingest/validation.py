@@ -95,11 +95,13 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         published = without_later_days_that_yield(partition, selector.others, context.published, receipt.seen)
         context = replace(context, published=published)
     unusable = {name: file_failure("validity", name, cause) for name, cause in receipt.unreadable.items()}
+    displaced, compared_days = mode.displaced_files(partition, selector.others), set()
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
         found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
-        found = _cut_short(selector, chosen, result) | found
+        if cut := _cut_short(selector, chosen, result, displaced):
+            found, compared_days = cut | found, {each.partition.day for each in displaced} - {partition.day}
         if not found:
             break
         unusable |= found
@@ -120,7 +122,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     tables = versions.tables if chosen.deliveries and waits_on_references(contract, verdict) else {}
     if contract.combined:
         conflicting_days -= _overrule_later_days(partition, conflicting_days)
-    days = dependencies(partition, days=conflicting_days).days
+    days = dependencies(partition, days={*conflicting_days, *filter(None, compared_days)}).days
     looked_up = looked_up_rows(partition, verdict, latest, tables)
     checked = checked_tables(partition, verdict, versions.tables)
     depends_on = {"tables": tables, "looked_up": looked_up, "checked": checked, "days": days}
@@ -189,9 +191,10 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
     return found
 
 
-def _cut_short(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
+def _cut_short(
+    selector: Selector, chosen: Selection, result: ValidationResult, earlier: list[CountedFile]
+) -> dict[str, CheckNote]:
     partition, names = selector.partition, selector.state.names
-    earlier = write_mode_of(partition.contract).displaced_files(partition, selector.others)
     if not earlier or not partition.contract.source.files:  # An extract is whole, or fails.
         return {}
     read = {file: each for file, each in chosen.inputs.items() if names[file] in result.files}

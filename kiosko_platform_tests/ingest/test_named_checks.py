@@ -121,6 +121,16 @@ def test_a_day_whose_results_stay_with_a_changed_table_is_not_read_again(shop, t
     assert (read, open_incidents(shop)) == (["orders"], [])
 
 
+def test_a_new_total_has_no_day_checked_against_a_later_snapshot(shop, totals):
+    within_cap = {"name": "cap", "failing_rows": "select order_id from lines, caps where lines.amount > caps.amount"}
+    shop.contract("caps", [AMOUNT])
+    daily(shop, "lines", ORDER, AMOUNT, checks=[ADDS_UP, within_cap])
+    for cap in (10, 5):
+        shop.deliver("caps.csv", f"amount\n{cap}\n")
+        totals(f"99,{cap}")
+    assert statuses(shop, "lines", "cap") == ["PASS"] * 9
+
+
 def test_a_later_snapshot_says_nothing_about_a_day_that_passed(orders):
     for total in (30, 40):
         orders.deliver("orders.csv", f"order_id,total\n1,{total}\n2,5\n")

@@ -113,7 +113,7 @@ def test_a_bank_account_in_groups_is_not_called_a_phone_number():
 
 @pytest.mark.parametrize("are_cards", [True, False])
 def test_an_integer_column_is_blocked_for_card_numbers_and_not_for_long_ids(shop, are_cards):
-    cards, ids = [4111111111111111, 5555555555554444, 378282246310005], range(4 * 10**15, 4 * 10**15 + 50)
+    cards, ids = [4111111111111111, 5555555555554444, 378282246310005], [4111111111111111, *range(10**18, 10**18 + 50)]
     shop.contract("tenders", [{"name": "ref", "type": "integer"}])
     shop.declare("policy", roles={"clerk": {"tables": {"tenders": "all"}}})
     shop.deliver("tenders.csv", "\n".join(map(str, ["ref", *range(9), *(cards if are_cards else ids), ""])))

@@ -107,6 +107,24 @@ def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
     assert shop.table("c")["status"].to_list() == [DAY2] * sum(now)
 
 
+def test_a_dump_that_seemed_cut_beside_a_wrong_one_counts_once_that_is_withdrawn(shop):
+    declare(shop)
+    for day, size in ((DAY1, 200), (DAY2, 1000), (DAY3, 201)):
+        shop.deliver(f"c/{day}.csv", dump(size))
+    shop.settle()
+    shop.kiosko("withdraw", "c", f"c/{DAY2}.csv", "--reason=wrong", "--apply", status=None)
+    shop.settle()
+    assert shop.table("c").height == 201
+
+
+def test_a_row_that_stays_held_is_no_file_that_stops_coming(shop):
+    declare(shop)
+    for day, name, status in ((DAY1, "ab", "a"), (DAY2, "cd", ""), (DAY3, "ef", "")):
+        deliver(shop, f"c/{day}_{name}.csv", "id,status", "1,a", f"2,{status}")
+    shop.settle()
+    assert rows(shop, "c") == "1,a 2,a" and not shop.files_holding("A file that last came")
+
+
 def test_a_cut_dump_is_recognised_under_a_random_name(shop):
     declare(shop, sla={"row_count": {"min": 1}})
     shop.deliver(f"c/{DAY1}_ab.csv", dump(300))

@@ -57,7 +57,7 @@ PERSONAL = _any_word(
     "|(?:first|last|full|given|family|middle|maiden|nick|sur|fore)_?name"
     "|birth|birth_?date|birthday|born|dob|ssn|social_security|passport|national_id|tax_id|iban|(?:account|card)_(?:no|number)"
     "|(?:loyalty|member|membership|club)_(?:card|id|no|number)|(?:pickup|dropoff|home|delivery)_(?:lat|lon|lng)(?:g?itude)?"
-    "|wage|(?:gross|net)_pay|ip|password|salary|gender|sex|ethnicity|religion|diagnosis"
+    "|wage|(?:gross|net)_pay|ip|password|passcode|pin|cvv|cvc|salary|gender|sex|ethnicity|religion|diagnosis"
     "|(?:home|billing|shipping|delivery)_(?:address|street|zip|postcode)"
     # Spanish and Portuguese.
     f"|correo|telefon[oe]|tlf|fone|cel|celular|movil|telemovel|apellido|sobrenome|apelido|(?:{_NAME})_completo"

@@ -159,7 +159,8 @@ def _kept_rows(before: _Dump | None, day: PublishedDay) -> pl.DataFrame:
     if day.version.held:
         is_held = has_held_key(scan(quarantined_rows(day.partition, day.version).path).collect(), contract)
         rows = before.rows_with_source().filter(is_held & ~pl.col(_SOURCE).is_in(kept[_SOURCE].unique().implode()))
-        rows = rows.with_columns(pl.col(_SOURCE).replace(names or {}))
+        present = pl.col(_SOURCE).replace_strict(names or {}, default=min(_sources(day)), return_dtype=pl.String)
+        rows = rows.with_columns(present)
         kept = pl.concat([kept, without(rows.collect(), day.rows(), contract.keys)])
     return kept
 
