@@ -127,8 +127,11 @@ class Dependents:
         for name, statement in statements.items():
             try:
                 self.run(f"savepoint dependent; {statement}")
-            except errors.InsufficientPrivilege:
-                raise
+            except errors.InsufficientPrivilege as error:
+                cause = error.diag.message_primary
+                raise KioskoError(
+                    f"{name} must be made again for a new type, but: {cause}. Grant that, or drop it."
+                ) from None
             except (psycopg2.ProgrammingError, psycopg2.DataError, psycopg2.IntegrityError):
                 self.run("rollback to savepoint dependent")
                 unfit.append(name)

@@ -1,6 +1,6 @@
 """Who may use a role's schema and tables in PostgreSQL: its group, and nobody else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,16 +37,22 @@ class Grants:
                 fix = f"Give it CREATEROLE, or have an administrator run: create role {quoted(self.group)} nologin"
                 raise KioskoError(f"Kiosko's account may not create groups. {fix}") from None
 
-    def require_owner(self, kind: Kind, name: str) -> None:
-        """For anybody else, REVOKE and ANALYZE do nothing and raise no error."""
-        owners = f"({_ACCESS_LISTS[kind]}) object (acl, owner)"
-        if found := self.run(f"select current_user from {owners} where not pg_has_role(owner, 'USAGE')", name):
-            fix = f"alter {kind} {name} owner to {quoted(*found[0])}"
+    def require_owner(self, schema: str, tables: Collection[str]) -> None:
+        """For anybody but an owner, REVOKE and ANALYZE do nothing and raise no error. It needs no privilege to ask."""
+        found = self.run(
+            """select format('alter schema %%I owner to %%I', nspname, current_user) from pg_namespace
+               where oid = %s::regnamespace and not pg_has_role(nspowner, 'USAGE')
+               union all
+               select format('alter table %%s owner to %%I', oid::regclass, current_user) from pg_class
+               where relnamespace = %s::regnamespace and relname = any(%s) and not pg_has_role(relowner, 'USAGE')""",
+            *(schema, schema, list(tables)),
+        )
+        if found:
+            fix = "; ".join(statement for (statement,) in found)
             raise KioskoError(f"Kiosko's account must own its schema and tables. Have an administrator run: {fix}")
 
     def has_only(self, kind: Kind, name: str, privilege: str | None) -> bool:
         """Whether the group has this privilege, and there is no other but the owner's."""
-        self.require_owner(kind, name)
         return self._granted(kind, name) == ([(self.group, privilege, False)] if privilege else [])
 
     def restrict(self, kind: Kind, name: str, privilege: str | None) -> None:

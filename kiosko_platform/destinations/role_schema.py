@@ -17,7 +17,6 @@ from psycopg2 import errors
 from psycopg2.extensions import connection as Connection
 
 from kiosko_platform.contracts.access.destinations import group_of
-from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.destinations.csv_rows import (
     PARTITION_COLUMN,
@@ -29,6 +28,7 @@ from kiosko_platform.destinations.csv_rows import (
 from kiosko_platform.destinations.dependents import Dependents
 from kiosko_platform.destinations.grants import Grants, Kind
 from kiosko_platform.destinations.statistics import resample
+from kiosko_platform.destinations.stored_table import StoredTable, comments_of
 from kiosko_platform.destinations.tables import Sent, ServedTable
 from kiosko_platform.destinations.targets import Target
 from kiosko_platform.errors import KioskoError
@@ -38,40 +38,7 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 # Changing a table's columns waits for its readers, and new readers queue behind it. So it doesn't wait long.
 LOCK_TIMEOUT = "10s"
 _COPY_BUFFER = 1 << 16
-
-
-@dataclass(frozen=True)
-class StoredTable:
-    """A table that Kiosko made, as it is in the database now."""
-
-    columns: dict[str, str]
-    """The type of each column that Kiosko made."""
-    versions: dict[str, str]
-    exposure: frozenset[str]
-    comments: str | None
-    """A hash of the descriptions. None once the table has been withdrawn."""
-
-    @property
-    def is_withdrawn(self) -> bool:
-        return self.comments is None
-
-    def has_columns_of(self, table: ServedTable) -> bool:
-        return column_types(table).items() <= self.columns.items() and self.exposure == table.exposure
-
-    def unused_columns(self, table: ServedTable) -> list[str]:
-        return sorted(self.columns.keys() - column_types(table).keys())
-
-    def outdated(self, table: ServedTable) -> tuple[list[str], list[str]]:
-        """Return the partitions to delete, and those to send."""
-        wanted = table.versions
-        # Only a daily table's rows say which partition they are from, so any other is replaced whole.
-        if not self.has_columns_of(table) or (not table.daily and self.versions != wanted):
-            return list(self.versions), list(wanted)
-        delete = [name for name, version in self.versions.items() if wanted.get(name) != version]
-        return delete, [name for name, version in wanted.items() if self.versions.get(name) != version]
-
-    def matches(self, table: ServedTable) -> bool:
-        return self.has_columns_of(table) and (self.versions, self.comments) == (table.versions, _comments_of(table))
+_TOO_MANY_COLUMNS = "PostgreSQL counts dropped and retyped columns in its 1,600. Drop the table, and it is sent again."
 
 
 class _UndeletableError(KioskoError):
@@ -83,10 +50,6 @@ class _BrokenConstraintError(KioskoError):
     def __init__(self, error: psycopg2.IntegrityError) -> None:
         constraint = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
         super().__init__(f"Its rows break the constraint {constraint}, which isn't Kiosko's. Drop that.")
-
-
-def _comments_of(table: ServedTable) -> str:
-    return digest(table.description, [column.description for column in table.columns])
 
 
 @dataclass(frozen=True)
@@ -163,8 +126,11 @@ class RoleSchema:
 
     def _has_state(self) -> bool:
         """False if someone has dropped all of the schema's tables. With only some gone, Kiosko can't tell its own."""
-        sql = "select relname from pg_class where relnamespace = %s::regnamespace and relkind = 'r'"
-        names = {name for (name,) in self._run(sql, self._schema)}
+        sql = """select relname, pg_has_role(relowner, 'USAGE') from pg_class
+                 where relnamespace = %s::regnamespace and relkind = 'r'"""
+        names = dict(self._run(sql, self._schema))
+        # Where the list can't be read, any table may be on it.
+        self._grants.require_owner(self._schema, () if names.get("_kiosko_tables", True) else names)
         if names and "_kiosko_tables" not in names:
             raise KioskoError(
                 f"{self.role}._kiosko_tables, Kiosko's list of its tables, was dropped. "
@@ -182,7 +148,7 @@ class RoleSchema:
             self._schema,
         )
         return {
-            name: StoredTable(columns or {}, versions, frozenset(exposure), comments)
+            name: StoredTable.listed(columns or {}, versions, exposure, comments)
             for name, versions, exposure, comments, columns in found
         }
 
@@ -206,7 +172,6 @@ class RoleSchema:
             self._grants.create_group()
             if comment is None:
                 self._run(f"create schema {self._schema}")
-            self._grants.require_owner("schema", self._schema)
             if not self._has_state():
                 self._run(
                     f"""create table {self._state} (relation regclass primary key, columns text[] not null,
@@ -226,9 +191,10 @@ class RoleSchema:
 
     def _privileges(self) -> Iterator[tuple[Kind, str, str | None]]:
         """The one that the group is to have on each object, if any."""
+        self._grants.require_owner(self._schema, tables := self._tables())
         yield "schema", self._schema, "USAGE"
         yield "table", self._state, None
-        for name, stored in self._tables().items():
+        for name, stored in tables.items():
             yield "table", self._path(name), None if stored.is_withdrawn else "SELECT"
 
     def send(self, table: ServedTable) -> Sent:
@@ -240,17 +206,22 @@ class RoleSchema:
         except Exception as error:
             with suppress(psycopg2.Error), self._transaction():
                 self._delete_forbidden(table)
-            if isinstance(error, errors.ForeignKeyViolation):
+            if isinstance(error, errors.TooManyColumns):
+                raise KioskoError(_TOO_MANY_COLUMNS) from None
+            if isinstance(error, errors.ForeignKeyViolation) and not self._is_about(error, table.name):
                 raise _UndeletableError(f"the foreign key {error.diag.constraint_name}") from None
             if isinstance(error, psycopg2.IntegrityError):
                 raise _BrokenConstraintError(error) from None  # A deferred one is checked after the COPY.
             raise
 
+    def _is_about(self, error: psycopg2.Error, table: str) -> bool:
+        return (error.diag.schema_name, error.diag.table_name) == (self.role, table)
+
     def _replace(self, table: ServedTable) -> Sent:
         path, stored = self._path(table.name), self._tables().get(table.name)
         stored = stored or self._create(table.name)
         self._grants.restrict("table", path, "SELECT")
-        if stored.matches(table):
+        if stored.matches(table) and not stored.has_old_sample:
             return Sent()
         delete, send = stored.outdated(table)
         queries = table.queries(send)
@@ -268,15 +239,16 @@ class RoleSchema:
         rows = self._copy(table, queries) if send else 0
         unfit = self._dependents.put_back(indexes)
         was_closed = stored.is_withdrawn and bool(stored.columns)
-        failure = resample(self._run, path) if delete or was_closed else None
+        failure = resample(self._run, path) if delete or was_closed or stored.has_old_sample else None
         if failure and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
             raise failure  # The old sample may have values that the role must not see.
-        if stored.comments != _comments_of(table) or not stored.has_columns_of(table):  # It waits for a VACUUM.
+        if stored.comments != comments_of(table) or not stored.has_columns_of(table):  # It waits for a VACUUM.
             self._describe(table)
+        comments = comments_of(table, has_old_sample=bool(failure))
         self._run(
             f"""update {self._state} set columns = %s, versions = %s, exposure = %s, comments = %s
                 where relation = %s::regclass""",
-            *(made, json.dumps(table.versions), sorted(table.exposure), _comments_of(table), path),
+            *(made, json.dumps(table.versions), sorted(table.exposure), comments, path),
         )
         return Sent(rows, len(send), len(set(delete) - set(send)), tuple(unfit))
 
@@ -316,6 +288,8 @@ class RoleSchema:
                 self._delete(name, stored, partitions)
                 is_refreshed = not resample(self._run, self._path(name))
         except (psycopg2.DatabaseError, _UndeletableError):
+            if self._connection.closed:
+                raise
             self._run("rollback to savepoint emptying")
             return False
         # A partition that is still in the statistics stays listed, with a version that no file has.

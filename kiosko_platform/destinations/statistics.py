@@ -27,6 +27,8 @@ def _attempt(run: Callable[..., list[Any]], sql: str) -> psycopg2.DatabaseError 
     try:
         run(f"savepoint sample; {sql}")
     except psycopg2.DatabaseError as error:
+        if not error.cursor or error.cursor.connection.closed:
+            raise
         run("rollback to savepoint sample")
         return error
     return None

@@ -64,7 +64,8 @@ def stale_assets(workspace: Workspace, target: Target) -> list[str]:
         return everything
     served = served_tables(workspace, target.role)
     served[STATUS_TABLE] = status_table(workspace, target.role, lagging=())
-    stale = [name for name, table in served.items() if name not in stored or not stored[name].matches(table)]
+    sampled = {name: table for name, table in stored.items() if not table.has_old_sample}
+    stale = [name for name, table in served.items() if name not in sampled or not sampled[name].matches(table)]
     has_leftovers = any(name not in served or table.unused_columns(served[name]) for name, table in stored.items())
     if not (stale or has_leftovers or _leftovers_key(target) in incidents(workspace).open):
         return []
@@ -76,7 +77,7 @@ def holds_outdated_rows(workspace: Workspace, target: Target, tables: Collection
     with _changing(workspace, target, target.asset) as schema:
         stored, served = schema.read() or {}, {} if target.removed else served_tables(workspace, target.role)
     return any(
-        table.outdated(served[name])[0] if name in served else table.versions
+        table.has_old_sample or table.outdated(served[name])[0] if name in served else table.versions
         for name, table in stored.items()
         if name in tables or (name not in served and name != STATUS_TABLE)
     )

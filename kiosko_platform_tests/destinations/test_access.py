@@ -1,5 +1,6 @@
 """Who can read a destination, what leaves it when the policy tightens, and what Kiosko leaves alone."""
 
+import re
 import shutil
 from contextlib import closing
 
@@ -321,10 +322,41 @@ def test_an_open_reader_hides_no_outdated_view_and_only_puts_off_a_drop(bi, has_
 def test_an_object_of_another_owner_is_an_incident_and_no_erasure_is_done_there(bi, kind, name):
     bi.send()
     bi.sql(f"alter {kind} {name} owner to kiosko; grant all on {kind} {name} to loader")
-    assert f"alter {kind}" in bi.send()
+    assert f"alter {kind} {name} owner to loader" in bi.send()
     bi.kiosko("forget", "visits", "email=bob@example.org", "--reason=asked", "--apply", status=1)
     bi.sql(f"alter {kind} {name} owner to loader")
     assert (bi.send(), bi.values("select email from finance.visits")) == ("", ["ann@example.org"])
+
+
+def test_after_a_restore_by_another_account_one_incident_has_all_that_hands_it_back(bi):
+    bi.policy(sent=["analyst"])
+    bi.send()
+    bi.sql("reassign owned by loader to kiosko")
+    bi.sql(re.search("run: (alter .* owner to loader)", bi.send())[1])
+    assert (bi.send(), bi.is_current()) == ("", True)
+
+
+def test_statistics_that_could_not_be_refreshed_are_by_the_next_run(bi, monkeypatch):
+    sample = "select 1 from pg_stats where tablename = 'visits' and pg_stats::text ~ 'cy@'"
+    monkeypatch.setattr("kiosko_platform.destinations.role_schema.LOCK_TIMEOUT", "200ms")
+    bi.visit(D1, "1,ann@example.org", "9,cy@example.org")
+    bi.send()
+    bi.sql("analyze finance.visits")
+    with closing(bi.server.connect(bi.database)) as connection, connection.cursor() as vacuum:
+        vacuum.execute("begin; lock finance.visits in share update exclusive mode")
+        bi.visit(D1, "1,ann@example.org")
+        assert (bi.send(), bi.status("finance"), len(bi.sql(sample, "fin"))) == ("", {}, 1)
+    assert (bi.send(), bi.sql(sample, "fin"), bi.is_current()) == ("", [], True)
+
+
+def test_a_key_to_another_table_is_named_for_what_it_stops(bi):
+    bi.send()
+    bi.sql("create table public.ages (age bigint primary key); insert into ages values (30), (40)")
+    bi.sql("alter table analyst.people add constraint known foreign key (age) references ages initially deferred")
+    bi.deliver("people.csv", "id,email,age\n1,ann@example.org,31\n")
+    assert "Its rows break the constraint known" in bi.send()
+    bi.people(type="decimal")
+    assert "known must be made again for a new type, but: permission denied for table ages" in bi.send()
 
 
 def test_an_index_that_fails_keeps_no_revoked_table_open(bi):
