@@ -63,7 +63,10 @@ class NumberKind:
     def is_valid(self, number: str) -> bool:
         if not self.checksum:
             return True
-        check = import_module(f"stdnum.{self.checksum}").is_valid
+        module = import_module(f"stdnum.{self.checksum}")
+        if self.checksum == "mx.curp":  # The library also refuses some that are issued, such as those with the sex X.
+            return bool(module.calc_check_digit(number) == number[-1])
+        check = module.is_valid
         groups = re.split(f"{_SPACE}|[./-]", number)
         if self.checksum == "iban":  # It may end in letters, so the next word may have been taken for its last group.
             # The library's lists of banks are incomplete.
@@ -107,7 +110,7 @@ _NUMBER_KINDS = (
         rf"0*[0-9]{{1,3}}(?:[ .]?[0-9]{{3}}){{2}}{_GAP}[0-9kK]",
     ),
     NumberKind("a national id", "cl.rut", r"[0-9]{7,8}-[0-9kK]", fewest=5),
-    NumberKind("a national id", "mx.curp", r"[A-Z]{4}[0-9]{6}[HM][A-Z]{5}[0-9A-Z][0-9]"),
+    NumberKind("a national id", "mx.curp", r"[A-Z]{4}[0-9]{6}[HMX][A-Z]{5}[0-9A-Z][0-9]"),
     # These have no checksum: a British insurance number, and a Colombian, Argentine or Peruvian identity card.
     NumberKind("a national id", None, r"[A-CEGHJ-PR-TW-Z]{2}(?: [0-9]{2}){3} [A-D]"),
     NumberKind("a national id", None, None, r"c[eé]dula|c\.c|dni", _IDENTITY_CARD),

@@ -268,3 +268,9 @@ def test_a_draft_from_four_weeks_of_real_sales_accepts_the_next(tmp_path):
     drafted = Draft(tmp_path, files[:20], "sales", file_pattern([f"retail/{path.name}" for path in files[:20]]))
     assert "sat" not in drafted.contract.source.days
     assert run_full_gate(files[20:26], drafted.contract).quarantined == 0
+
+
+@pytest.mark.parametrize(("month", "locale"), [("listopada", None), ("prosinca", "hr"), ("października", "pl")])
+def test_a_month_that_two_languages_number_differently_settles_no_locale(draft, month, locale):
+    found = draft({"sold": [f"{day} {month} 2026" for day in range(1, 9)]})
+    assert (found.contract.source.locale, found.types["sold"]) == (locale, "date" if locale else "string")

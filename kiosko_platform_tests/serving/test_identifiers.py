@@ -121,6 +121,10 @@ def test_an_integer_column_is_blocked_for_card_numbers_and_not_for_long_ids(shop
     assert bool(list(shop.data.glob("serving/clerk/tenders/*.parquet"))) != are_cards
 
 
+def test_a_curp_needs_only_its_check_digit():
+    assert (found_in(["GOMA900101XDFRRN05"]), found_in(["GOMA900101XDFRRN06"])) == ("a national id", None)
+
+
 def test_a_barcode_is_no_card():
     assert found_in([f"{n}{ean.calc_check_digit(str(n))}" for n in range(400638133000, 400638134000)]) is None
 

@@ -27,7 +27,26 @@ _DIGITS_THAT_ARE_TEXT = re.compile(r"0\d+(?:-\d+)*|\+\d[\d ]{6,}|\d{16,}")
 _MAY_BE_DATE = r"\d{8}|\d\D+\d+\D+\d|\d.*\pL{3}|\pL{3}.*\d{4}"
 _BEYOND_A_FLOAT = r"[1-9](?:[.,]?\d){16,}[.,]?[1-9]"
 _NAMED_MONTH = r"^(?:\pL+[.,]* )?\d\d?[-/. ]+(?:\pL+ )?\pL{3,}[-/., ]+(?:\pL+ )?\d\d"
-_LANGUAGES = ("es", "pt", "fr", "de", "it", "nl", "ca", "pl", "cs", "ro", "sv", "da", "nb", "tr", "ru", "uk", "id")
+_LANGUAGES = (
+    "es",
+    "pt",
+    "fr",
+    "de",
+    "it",
+    "nl",
+    "ca",
+    "pl",
+    "cs",
+    "hr",
+    "ro",
+    "sv",
+    "da",
+    "nb",
+    "tr",
+    "ru",
+    "uk",
+    "id",
+)
 _FINE_SECONDS = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d\.\d{6}0*[1-9]\d*( ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?|))")
 _UNIT = r"([A-Z]{0,3}\p{Sc}|%|\b(?:USD|EUR|GBP|CHF|COP|MXN|BRL|kr|zł|Kč)\b|^S/\.?)"
 _SHORT_DATE = re.compile(
@@ -98,7 +117,12 @@ def locale_of_months(profiles: Iterable[Profile]) -> str | None:
     }
     best = max(fits, key=lambda each: sum(fits[each]), default=None)
     english = sum(_fit(profile, locale="en_GB", type="timestamp") for profile in foreign)
-    return best if best and max(fits[best]) >= MOSTLY and sum(fits[best]) > english else None
+    if not best or max(fits[best]) < MOSTLY or sum(fits[best]) <= english:
+        return None
+    texts = [text for profile in foreign for text in profile.sample.counts]
+    readings = [read_as(texts, locale=each, type="timestamp") for each in fits if fits[each] == fits[best]]
+    # `listopada` is October in Croatian, and November in Polish.
+    return None if any((each != readings[0]).any() for each in readings) else best
 
 
 def typed_proposal(name: str, profile: Profile, stored: pl.DataType | None, mark: str, locale: str | None) -> Proposal:

@@ -172,9 +172,9 @@ def time_advice(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Expr:
     if column.format:
         return pl.lit(f"is not a {column.type} in the format {column.format}")
     local = text.str.replace("T", " ").str.head(16).str.to_datetime("%Y-%m-%d %H:%M", strict=False)
-    in_words = (
-        f" as {source.locale} writes one" if source.locale else ": if it is in another language, set source.locale"
-    )
+    in_words = ": if it is in another language, set source.locale"
+    if source.locale:
+        in_words = f" that source.locale {source.locale} reads: set the column's format"
     timezone, small = source.timezone, "(?:0?[1-9]|1[0-2])"
     return (
         pl.when(
