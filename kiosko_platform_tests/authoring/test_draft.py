@@ -99,6 +99,11 @@ def test_an_ambiguous_date_is_left_to_its_owner_who_removes_one_hash(draft, tmp_
     assert run_full_gate(drafted.files, chosen).clean["day"][0] == date(2026, 3, 8)
 
 
+def test_one_stray_date_settles_no_order_of_day_and_month(draft):
+    drafted = draft({"day": [*["03/08/2026"] * 59, "08/13/2026"]})
+    assert (drafted["day"].format, "ambiguous" in drafted.text) == (None, True)
+
+
 def test_a_decimal_mark_is_set_only_on_evidence(draft):
     settled = draft({"price": ["1,5", "1.234,25"], "weight": ["1,250"]})
     assert settled.verdict().clean.row(1) == (Decimal("1234.25"), 1.25)

@@ -21,6 +21,7 @@ MOSTLY = 0.9
 """The share of rows that must fit a type for the others to count as faults."""
 MANY = 30
 """From this many rows on, what never happened is taken for a rule."""
+_STRAY = 0.02
 
 _STORED: dict[object, str] = {int: "integer", float: "float", bool: "boolean", date: "date", datetime: "timestamp"}
 _DIGITS_THAT_ARE_TEXT = re.compile(r"0\d+(?:-\d+)*|\+\d[\d ]{6,}|\d{16,}")
@@ -187,8 +188,8 @@ def _time(name: str, profile: Profile, proposal: Proposal, locale: str | None) -
     if not layouts or fine:
         return keys if _fit(profile, **keys) >= MOSTLY else None
     misses = {layout: 1 - _fit(profile, format=layout, **keys) for layout in layouts.most_common(1)[0][0]}
-    # A stray date in the other order is a fault, not a reason for doubt.
-    rivals = [layout for layout, missed in misses.items() if missed <= 5 * min(misses.values())]
+    # A stray date in the other order is a fault. It neither casts doubt on an order, nor settles one.
+    rivals = [layout for layout, missed in misses.items() if missed <= max(5 * min(misses.values()), _STRAY)]
     if 1 - min(misses.values()) < MOSTLY and _fit(profile, **keys) < MOSTLY:
         return None
     if len(rivals) == 1:
