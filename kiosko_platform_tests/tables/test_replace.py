@@ -66,8 +66,8 @@ def test_a_late_senders_rows_stay_though_each_name_has_a_time_of_day(shop, keys,
     assert rows(shop, "c") == "0,b 1,c"
 
 
-def dump(size):
-    return "id,status\n" + "".join(f"{n},open\n" for n in range(size))
+def dump(size, first=0):
+    return "id,status\n" + "".join(f"{n},open\n" for n in range(first, first + size))
 
 
 @pytest.mark.parametrize("daily", [True, False])
@@ -125,12 +125,32 @@ def test_a_row_that_stays_held_is_no_file_that_stops_coming(shop):
     assert rows(shop, "c") == "1,a 2,a" and not shop.files_holding("A file that last came")
 
 
-def test_a_cut_dump_is_recognised_under_a_random_name(shop):
+@pytest.mark.parametrize("whole_parts", [0, 2])
+def test_a_cut_dump_is_recognised_under_a_random_name(shop, whole_parts):
     declare(shop, sla={"row_count": {"min": 1}})
+    for part in range(1, whole_parts + 1):
+        shop.deliver(f"c/{DAY1}_{'c' * part}.csv", dump(300, 300 * part))
+        shop.deliver(f"c/{DAY2}_{'d' * part}.csv", dump(300, 300 * part))
     shop.deliver(f"c/{DAY1}_ab.csv", dump(300))
     shop.deliver(f"c/{DAY2}_xy.csv", dump(30)[:-2])
     shop.settle()
-    assert shop.table("c").height == 300
+    assert shop.table("c").height == 300 * (whole_parts + 1)
+
+
+@pytest.mark.parametrize(
+    ("south", "passes"), [(dump(20, 5000)[:-3], False), (dump(151, 5000), True)], ids=["cut", "whole"]
+)
+def test_a_sender_that_missed_a_day_is_compared_with_its_own_last_file(shop, south, passes):
+    declare(shop)
+    shop.deliver(f"c/{DAY1}_south.csv", dump(150, 5000))
+    for day in (DAY1, DAY2):
+        shop.deliver(f"c/{day}_north.csv", dump(1000))
+    shop.settle()
+    shop.deliver(f"c/{DAY3}_south.csv", south)
+    assert shop.settle().verdict.passed == passes
+    shop.deliver(f"c/{DAY3}_north.csv", dump(1000))
+    shop.settle()
+    assert shop.table("c").height == (1151 if passes else 1150)
 
 
 def test_a_file_that_stops_coming_keeps_its_rows_beside_a_held_row_and_is_alerted_once(shop):

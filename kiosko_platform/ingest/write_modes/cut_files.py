@@ -27,6 +27,10 @@ class CountedFile(NamedTuple):
         return self.partition.state.names[self.delivery.file]
 
     @property
+    def sender(self) -> str:
+        return sender_of(self.partition, self.delivery.file)
+
+    @property
     def path(self) -> Path:
         return self.partition.copy_path(self.delivery)
 
@@ -39,24 +43,25 @@ def published_files(partition: Partition) -> list[CountedFile]:
 
 def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowCount) -> dict[str, CheckNote]:
     """By name, those of the files that lack too many of the earlier ones' rows. An empty one is meant to."""
-    before, now = ({sender_of(each.partition, each.delivery.file): each for each in side} for side in (earlier, files))
+    before, now = ({each.sender: each for each in side} for side in (earlier, files))
     pairs = [(before[old], now[new]) for old, new in (present_names(before, now) or {}).items()]
-    if len(earlier) == len(files) == 1:
-        pairs = [(earlier[0], files[0])]
     had = sum(old.rows for old, new in pairs if new.rows) if pairs else sum(each.rows for each in earlier)
-    found = {}
-    if (
-        had >= _FEWEST_ROWS
-        and sum(each.rows for each in files) < had / 2
-        and limits.min is None
-        and not limits.learn_weeks
-    ):
+    has, found = sum(each.rows for each in files), {}
+    if had >= _FEWEST_ROWS and has < had / 2 and limits.min is None and not limits.learn_weeks:
         whole = {new.name for old, new in pairs if new.rows >= old.rows}
         halved = (each for each in files if each.rows and each.name not in whole)
         found = _failures(halved, "leaves under half of the rows", "set sla.row_count.min")
-    shorter = [(old, new) for old, new in pairs if old.rows >= _FEWEST_ROWS and 0 < new.rows < 0.9 * old.rows]
-    broken = (new for old, new in shorter if _ends_a_line(old.path) and _ends_a_line(new.path) is False)
+    # Where the names tell nothing, all the files are compared with all the earlier ones.
+    groups = [([old], [new]) for old, new in pairs] or [(earlier, files)]
+    broken = (file for old, new in groups for file in _broken_off(old, new))
     return found | _failures(broken, "stops in the middle of a line", "end it with a line break")
+
+
+def _broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> list[CountedFile]:
+    had, has = (sum(each.rows for each in side) for side in (earlier, files))
+    if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier if each.rows):
+        return []
+    return [each for each in files if each.rows and _ends_a_line(each.path) is False]
 
 
 def _failures(files: Iterable[CountedFile], sign: str, remedy: str) -> dict[str, CheckNote]:

@@ -28,6 +28,8 @@ from kiosko_platform.storage.parquet import rows_in_a_group, scan
 _SOURCE = "__source"
 """A file's name without its day, which the same store's or system's file has on every day."""
 _AS_OF = "__as_of"
+_COMPARED_DUMPS = 4
+"""So many earlier dumps are searched for a sender's last file. That spans a long weekend."""
 
 
 class Replace(Snapshot):
@@ -37,8 +39,14 @@ class Replace(Snapshot):
         return False
 
     def displaced_files(self, partition: Partition, others: Mapping[date, PartitionVersion]) -> list[CountedFile]:
-        last = max((day for day in others if partition.day and day < partition.day), default=partition.day)
-        return super().displaced_files(partition.on(last), others)
+        """Each sender's last file, as one that was absent from the last dump still has its rows in the table."""
+        earlier = sorted((day for day in others if partition.day and day < partition.day), reverse=True)
+        found = dict[str, CountedFile]()
+        for dump in [*map(partition.on, earlier[:_COMPARED_DUMPS])] or [partition]:
+            files = {each.sender: each for each in super().displaced_files(dump, others)}
+            if (names := present_names(files, found)) or not found:
+                found |= {sender: each for sender, each in files.items() if sender not in (names or ())}
+        return list(found.values())
 
     def refusal(self, contract: Contract, verdict: Verdict, replaces_rows: bool) -> CheckNote | None:
         """An earlier day may yet come, so it doesn't matter whether there is something to replace now."""
