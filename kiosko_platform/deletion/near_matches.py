@@ -1,6 +1,5 @@
 """Rows that nearly match a forgotten value. They may be someone else's, so they are named and not erased."""
 
-import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -38,16 +37,18 @@ def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iter
 
 def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
     """Rows whose value differs only in letter case, spaces, punctuation or a country code."""
-    wanted, column = re.sub(r"[\W_]", "", value.lower()), pl.col(name)
+    wanted, column = pl.select(_bare(pl.lit(value))).item(), pl.col(name)
     is_text = workspace.project.contract(dataset).by_name[name].type == "string"
     if not is_text or len(wanted) <= _LONGEST_COMMON_VALUE or "@" in value:
         return
-    bare = column.str.to_lowercase().str.replace_all(r"[\W_]", "")
+    bare = _bare(column)
     is_alike = bare == wanted
     if wanted.isdigit() and len(digits := wanted.lstrip("0")) >= _SHORTEST_PHONE_NUMBER:
         without_code = [digits[size:] for size in (1, 2, 3) if len(digits) - size >= _SHORTEST_PHONE_NUMBER]
         is_alike |= bare.str.contains(f"^0*(?:[0-9]{{0,3}}{'|'.join([digits, *without_code])})$")
-    shape = column.str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\p{Ll}", "a").str.replace_all(r"\d", "9")
+    shape = (
+        column.str.replace_all(r"[\w--[\p{Lu}\d_]]", "a").str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\d", "9")
+    )
     for table in (dataset, history_name(dataset), quarantine_name(dataset)):
         for path in sorted(workspace.path("tables", table).glob("*.parquet")):
             if (rows := scan(path)).collect_schema().get(name) != pl.String:
@@ -59,3 +60,8 @@ def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -
                     f"{name} has that value written as {written}. If it is theirs, forget that too, or else add --exact"
                 )
                 yield Found(workspace.label(path), len(shapes), note)
+
+
+def _bare(text: pl.Expr) -> pl.Expr:
+    """Also without the trunk prefix of `+44 (0)20`."""
+    return text.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\(0\)|[\W_]", "")

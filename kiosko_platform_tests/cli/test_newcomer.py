@@ -176,6 +176,24 @@ def test_a_draft_of_a_table_holds_the_text_that_it_says_it_will(shop, monkeypatc
     assert shop.table("paid_quarantine")["amount"].to_list() == ["4,50"]
 
 
+@pytest.mark.parametrize(
+    ("value", "other", "shape"),
+    [
+        ("محمد عبد الله", "محمد عبدالله", "aaaa aaaaaaa"),
+        ("राम कुमार सिंह", "रामकुमार सिंह", "aaaaaaaa aaaa"),
+        ("+44 7700 900123", "+44 (0)7700 900123", "+99 (9)9999 999999"),
+        ("Zoë O'Neill", "Zoe\u0308 ONeill", "Aaa AAaaaa"),
+    ],
+    ids=["Arabic", "Hindi", "trunk prefix", "decomposed"],
+)
+def test_another_spelling_is_found_in_any_script_and_shown_as_its_shape(shop, value, other, shape):
+    shop.contract("people", [{"name": "who", "type": "string", "pii": True}])
+    shop.deliver("people.csv", f"who\n{value}\n{other}\n")
+    shop.settle()
+    printed = shop.kiosko("forget", "people", f"who={value}", "--reason=r", "--apply", status=1)
+    assert f"written as {shape}." in " ".join(printed.stdout.split())
+
+
 def test_forget_names_other_spellings_by_their_shape_until_they_are_forgotten_too(shop):
     shop.contract("people", [{"name": "mobile", "type": "string", "pii": True}])
     spellings = ["+44 7700 900123", "+447700900123", "07700 900123"]
