@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kiosko_platform.contracts.checks import other_tables
+from kiosko_platform.contracts.declared import digest
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.verdict import Verdict
 from kiosko_platform.ingest.cache import cached
@@ -17,20 +18,28 @@ from kiosko_platform.storage.workspace import Workspace
 
 _RECENT = timedelta(days=7)
 """Before the dataset's latest day. Trying every day would make a run's cost grow with history."""
+_Versions = Mapping[str, str]
 
 
-def checked_tables(partition: Partition, verdict: Verdict, versions: Mapping[str, str]) -> dict[str, str]:
-    """Of these versions, those of the tables whose changes have the day tried again.
+def checked_tables(partition: Partition, verdict: Verdict, then: _Versions, now: _Versions) -> dict[str, str]:
+    """Today's versions of the tables whose changes have the day tried again. The verdict holds for those of `then`."""
+    return {name: now[name] for names in _open_checks(partition, verdict, then, now).values() for name in names}
 
-    A table that isn't daily shows the present, such as today's prices, and says nothing about a past day.
+
+def _open_checks(partition: Partition, verdict: Verdict, then: _Versions, now: _Versions) -> dict[str, list[str]]:
+    """The checks whose results may still change, each with the other tables that it reads.
+
+    A table that isn't daily shows the present, such as today's prices. Once it has changed, it can't fail a past day.
     """
-    tables, watched = partition.workspace.project.tables, []
+    tables, found = partition.workspace.project.tables, {}
+    passed = {result.check for result in verdict.named_checks if result.status == "PASS"}
     for check in (each for each in partition.contract.checks if each.failing_rows):
         read = other_tables([check], partition.dataset)
         names = [name for name in tables[partition.dataset].check_inputs if name.lower() in read]
-        may_clear = verdict[check.name].status != "PASS"
-        watched += [name for name in names if tables[name].daily or not partition.day or may_clear]
-    return {name: versions[name] for name in watched} if verdict.published and verdict.accepted else {}
+        present = [name for name in names if not tables[name].daily and partition.day and check.name in passed]
+        if names != present and then.keys() >= set(names) and all(then[name] == now[name] for name in present):
+            found[check.name] = names
+    return found if verdict.published and verdict.accepted else {}
 
 
 def has_other_results(partition: Partition, record: DayRecord) -> bool:
@@ -38,10 +47,10 @@ def has_other_results(partition: Partition, record: DayRecord) -> bool:
     if not (then := record.depends_on.checked) or not _is_recent(partition):
         return False
     now = table_versions(partition.workspace, then)
-    if now == then or not record.published:
+    if now == then or not record.published or not (checks := _open_checks(partition, record.verdict, then, now)):
         return False
     rows = cached(partition, record.published, "accepted")
-    found = _have_results(partition.workspace, partition.dataset, rows.path, (*now.items(),)) if rows else None
+    found = _have_results(partition.workspace, partition.dataset, rows.path, (*checks,), digest(now)) if rows else None
     statuses = {result.check: result.status for result in record.verdict.named_checks}
     return found is None or any(has_results != (statuses.get(name) != "PASS") for name, has_results in found.items())
 
@@ -53,9 +62,9 @@ def _is_recent(partition: Partition) -> bool:
 
 @lru_cache(maxsize=256)
 def _have_results(
-    workspace: Workspace, dataset: str, rows: Path, versions: tuple[tuple[str, str], ...]
+    workspace: Workspace, dataset: str, rows: Path, names: tuple[str, ...], _versions: str
 ) -> dict[str, bool] | None:
-    """Whether any row fails, for each check that reads one of these tables. None if the gate must say."""
+    """Whether any row fails, for each of these checks. None if the gate must say."""
     from kiosko_platform.gate.named.sql_checks import sql_checks  # DuckDB and sqlglot are slow to import.
 
     table, contract = workspace.project.tables[dataset], workspace.project.contract(dataset)
@@ -65,9 +74,8 @@ def _have_results(
             workspace.disk.scratch() as folder,
             sql_checks(tables, contract.source.timezone, folder, list(contract.by_name)) as checks,
         ):
-            watched = {name.lower() for name, _ in versions}
-            across = [c for c in contract.checks if c.failing_rows and watched.intersection(other_tables([c], dataset))]
-            return {check.name: checks.count_results(check) > 0 for check in across if not checks.absent_tables(check)}
+            wanted = [check for check in contract.checks if check.name in names and not checks.absent_tables(check)]
+            return {check.name: checks.count_results(check) > 0 for check in wanted}
     except KioskoError:
         return None
 
@@ -81,5 +89,6 @@ def note_passed_checks(workspace: Workspace, dataset: str) -> None:
             continue
         with workspace.disk.lock(dataset):
             if partition.record == record and not has_other_results(partition, record):
-                depends_on = then.model_copy(update={"checked": now})
+                checked = now and checked_tables(partition, record.verdict, then.checked, now)
+                depends_on = then.model_copy(update={"checked": checked})
                 save_record(workspace, dataset, day, record.model_copy(update={"depends_on": depends_on}))

@@ -124,7 +124,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         conflicting_days -= _overrule_later_days(partition, conflicting_days)
     days = dependencies(partition, days={*conflicting_days, *filter(None, compared_days)}).days
     looked_up = looked_up_rows(partition, verdict, latest, tables)
-    checked = checked_tables(partition, verdict, versions.tables)
+    checked = checked_tables(partition, verdict, versions.tables, versions.tables)
     depends_on = {"tables": tables, "looked_up": looked_up, "checked": checked, "days": days}
     return DayRecord(
         verdict=verdict,

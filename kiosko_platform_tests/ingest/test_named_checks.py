@@ -131,6 +131,17 @@ def test_a_new_total_has_no_day_checked_against_a_later_snapshot(shop, totals):
     assert statuses(shop, "lines", "cap") == ["PASS"] * 9
 
 
+def test_a_check_of_a_daily_table_and_a_snapshot_is_tried_again_until_the_snapshot_changes(shop, totals):
+    query = "select order_id from lines join orders using (order_id), fees where lines.amount + fees.amount <> total"
+    shop.contract("fees", [AMOUNT])
+    shop.deliver("fees.csv", "amount\n0\n")
+    daily(shop, "lines", ORDER, AMOUNT, checks=[{"name": "lines add up", "failing_rows": query}])
+    totals("7,10")
+    assert totals("7,10", "8,11") == [*["PASS"] * 8, "WARN"]
+    shop.deliver("fees.csv", "amount\n1\n")
+    assert totals("7,10", "8,11", "99,1") == totals("7,10", "8,11") == ["PASS"] * 9
+
+
 def test_a_later_snapshot_says_nothing_about_a_day_that_passed(orders):
     for total in (30, 40):
         orders.deliver("orders.csv", f"order_id,total\n1,{total}\n2,5\n")
