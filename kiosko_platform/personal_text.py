@@ -64,15 +64,15 @@ class NumberKind:
         if not self.checksum:
             return True
         module = import_module(f"stdnum.{self.checksum}")
-        if self.checksum == "mx.curp":  # The library also refuses some that are issued, such as those with the sex X.
-            return bool(module.calc_check_digit(number) == number[-1])
-        check = module.is_valid
-        groups = re.split(f"{_SPACE}|[./-]", number)
+        check, groups = module.is_valid, re.split(f"{_SPACE}|[./-]", number)
+        digits = "".join(groups).upper()
+        # The library also refuses some that are issued: a CURP with the sex X, and a RUT above 100 million.
+        if self.checksum in ("mx.curp", "cl.rut"):
+            return len(digits.lstrip("0")) > 7 and module.calc_check_digit(digits[:-1]) == digits[-1]
         if self.checksum == "iban":  # It may end in letters, so the next word may have been taken for its last group.
             # The library's lists of banks are incomplete.
             return any(check(start, check_country=False) for start in accumulate(groups))
-        digits = "".join(groups)
-        return any(map(check, {digits, digits.lstrip("0"), digits.zfill(9)}))  # A RUT has no leading 0, and a DNI has.
+        return bool(check(digits.zfill(9)))  # A DNI is often written without its leading 0.
 
     def any_is_valid(self, numbers: list[str]) -> bool:
         return any(map(self.is_valid, numbers))

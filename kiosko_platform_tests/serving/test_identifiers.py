@@ -37,6 +37,7 @@ IDENTIFIERS = [
         "DNI 54 362 315 K",
         "NIE X 2482300 W",
         "RUT 0012531909-2",
+        "RUT 100.123.456-7",
     ),
 ]
 IDENTIFIERS += [text.replace(" ", space) for text in IDENTIFIERS for space in "\u00a0\u202f" if " " in text]
