@@ -10,16 +10,14 @@ from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.errors import KioskoError
 
 Kind = Literal["schema", "table"]
-# Each object's lists of privileges, with its owner. A table's columns have lists of their own.
+# Each object's lists of privileges, with its owner. A table's columns have lists of their own, with their name.
 _ACCESS_LISTS = {
-    "schema": "select nspacl, nspowner from pg_namespace where oid = %s::regnamespace",
-    "table": """select acl, relowner from pg_class, lateral (
-                    select relacl union all select attacl from pg_attribute where attrelid = oid and not attisdropped
-                ) lists (acl) where oid = %s::regclass""",
+    "schema": "select nspacl, nspowner, null::name from pg_namespace where oid = %s::regnamespace",
+    "table": """select acl, relowner, attname from pg_class, lateral (
+                    select relacl, null::name
+                    union all select attacl, attname from pg_attribute where attrelid = oid and not attisdropped
+                ) lists (acl, attname) where oid = %s::regclass""",
 }
-
-_COLUMN_GRANTORS = """select distinct attname, grantor::regrole::text from pg_attribute, aclexplode(attacl)
-                      where attrelid = %s::regclass and not attisdropped"""
 
 
 @dataclass(frozen=True)
@@ -60,12 +58,28 @@ class Grants:
         if not self.has_only(kind, name, privilege):
             for grantee in {quoted(who) if who else "public" for who, *_ in self._granted(kind, name)}:
                 self.run(f"revoke all on {kind} {name} from {grantee} cascade")
-            # That misses what someone with a grant option on the table has passed on for single columns.
-            for column, grantor in self.run(_COLUMN_GRANTORS, name) if kind == "table" else ():
-                on = f"all ({quoted(column)}) on {name}"
+            # That misses what was passed on for single columns, or by someone whose group had the grant option too.
+            for column, grantor in self._grantors(kind, name):
+                on = f"all ({quoted(column)}) on {name}" if column else f"all on {kind} {name}"
                 self.run(f"grant {on} to {grantor} with grant option; revoke {on} from {grantor} cascade")
             if privilege:
                 self.run(f"grant {privilege} on {kind} {name} to {quoted(self.group)}")
+
+    def require_no_other_grantor(self, kind: Kind, name: str) -> None:
+        """After `restrict`. REVOKE raises no error for a grant that it can't reach."""
+        for _, grantor in self._grantors(kind, name):
+            raise KioskoError(
+                f"{grantor} has passed on a privilege on {name}, which can't be revoked while {grantor} is a superuser "
+                "or a member of Kiosko's account. Take that away for one run, or drop the schema."
+            )
+
+    def _grantors(self, kind: Kind, name: str) -> list[Any]:
+        """Who has passed on a privilege besides the owner, each with the column if it is on one."""
+        return self.run(
+            f"""select distinct attname, grantor::regrole::text
+                from ({_ACCESS_LISTS[kind]}) object (acl, owner, attname), aclexplode(acl) where grantor <> owner""",
+            name,
+        )
 
     def _granted(self, kind: Kind, name: str) -> list[Any]:
         return self.run(

@@ -189,6 +189,11 @@ class RoleSchema:
         with self._transaction(exclusive=False):
             return all(self._grants.has_only(*each) for each in self._privileges())
 
+    def require_restricted(self) -> None:
+        with self._transaction(exclusive=False):
+            for kind, name, _ in self._privileges():
+                self._grants.require_no_other_grantor(kind, name)
+
     def _privileges(self) -> Iterator[tuple[Kind, str, str | None]]:
         """The one that the group is to have on each object, if any."""
         self._grants.require_owner(self._schema, tables := self._tables())
@@ -325,16 +330,25 @@ class RoleSchema:
             raise
         except psycopg2.IntegrityError as error:
             raise _BrokenConstraintError(error) from None
-        except errors.UntranslatableCharacter:
-            raise KioskoError("It has a character that the database's encoding lacks. Use a UTF8 database.") from None
-        except errors.InvalidTextRepresentation:
-            if nested := [name for name, kind in column_types(table).items() if kind == "json"]:
-                raise KioskoError(
-                    f"The column {' or '.join(nested)} has a value that isn't valid JSON, such as NaN or Infinity, "
-                    "which PostgreSQL can't store. Replace it in the model."
-                ) from None
-            raise
+        except psycopg2.DataError as error:
+            raise KioskoError(self._why_refused(error, table)) from None
         return self._cursor.rowcount
+
+    def _why_refused(self, error: psycopg2.DataError, table: ServedTable) -> str:
+        """Someone's expression raises the same errors as a column's type, and the server's message quotes the value."""
+        encoding, place = self._connection.info.parameter_status("server_encoding"), error.diag.context or ""
+        if isinstance(error, errors.UntranslatableCharacter) and encoding != "UTF8":
+            return "It has a character that the database's encoding lacks. Use a UTF8 database."
+        for name, kind in column_types(table).items():
+            if kind == "json" and f", column {name}: " in place:
+                return (
+                    f"The column {name} has a value that isn't valid JSON, such as NaN or Infinity, "
+                    "which PostgreSQL can't store. Replace it in the model."
+                )
+        return (
+            f"PostgreSQL refuses one of its values, with error {error.pgcode}. "
+            "Look for an index, constraint, trigger or generated column of yours that fails on it."
+        )
 
     def _describe(self, table: ServedTable) -> None:
         path = self._path(table.name)

@@ -101,7 +101,8 @@ def sync_schema(workspace: Workspace, target: Target) -> None:
         _prepare(workspace, target, schema)
         served = served_tables(workspace, target.role)
         _withdraw_others(workspace, target, schema, {*served, STATUS_TABLE})
-        return _finish(workspace, target, schema, served)
+        _finish(workspace, target, schema, served)
+        return schema.require_restricted()
 
 
 def send_table(workspace: Workspace, target: Target, name: str) -> Sent | None:
@@ -167,7 +168,8 @@ def _leftovers_key(target: Target) -> str:
 def _report_leftovers(workspace: Workspace, target: Target, leftovers: list[str]) -> None:
     summary = (
         f"Kiosko has emptied tables or columns that it no longer sends, but can't drop them: {'; '.join(leftovers)}. "
-        "Those views now get no rows, or NULL, and materialized ones keep old rows. Create them again, or drop them. "
+        "Those views now fail, or get no rows or NULL, and materialized ones keep old rows. Create them again, or drop "
+        "them. "
         "A table whose rows a foreign key refers to is only closed, and keeps its rows until you drop that key."
     )
     incident = about(workspace, "outdated view", target.asset, None, summary) if leftovers else None

@@ -100,7 +100,7 @@ def forget(
         except UnfinishedRemovalError as error:
             deleted, unreached = error.deleted, error.left
         left = [replace(place, note=place.note or "couldn't be rewritten") for place in search(workspace, matcher)]
-        advice = ". Then refresh any materialized view of its tables"
+        advice = ". Then drop any materialized view of its tables, and make it again"
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
         left += _materialized_views(workspace, dataset, unreached) if places else []
         left += misplaced(workspace, dataset, column, value)
@@ -266,7 +266,11 @@ def _clear_destinations(workspace: Workspace, dataset: str) -> list[Found]:
 def _materialized_views(workspace: Workspace, dataset: str, unreached: list[Found]) -> list[Found]:
     tables = {dataset, *(model.name for model in workspace.project.derived_from(dataset))}
     return [
-        Found(f"the materialized view {name} in {target.destination}", None, "Kiosko didn't make it, so refresh it")
+        Found(
+            f"the materialized view {name} in {target.destination}",
+            None,
+            "Kiosko didn't make it, so refresh and analyze it. If it is then empty, drop it",
+        )
         for target in targets(workspace)
         if was_written(workspace, target) and not any(place.place.endswith(f" {target.asset}") for place in unreached)
         for name in materialized_views(workspace, target, tables)

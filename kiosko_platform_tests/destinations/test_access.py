@@ -8,7 +8,7 @@ import pytest
 from psycopg2.errors import InsufficientPrivilege
 
 from kiosko_platform_tests.destinations.warehouse import Warehouse
-from kiosko_platform_tests.till import D1
+from kiosko_platform_tests.till import D1, D3
 
 pytestmark = pytest.mark.server
 RAW = ["ann@example.org", "bob@example.org"]
@@ -264,6 +264,50 @@ def test_a_column_privilege_that_a_third_party_passed_on_is_revoked(bi):
     assert bi.send() == ""
     with pytest.raises(InsufficientPrivilege):
         bi.sql("update analyst.people set age = 99", "ana")
+
+
+def passed_on_to_ana(bi, name):
+    """By an account that has the grant option, as has a group of its."""
+    own, group = f"{name}_{bi.database}", f"{name}_group_{bi.database}"
+    bi.sql(f"create role {group}; create role {own} in role {group}")
+    for privilege in ("usage on schema finance", "select on finance.people"):
+        bi.sql(f"grant {privilege} to {own}, {group} with grant option; set role {own}; grant {privilege} to ana")
+    return own
+
+
+def test_a_privilege_is_revoked_though_its_grantors_group_could_pass_it_on_too(bi):
+    bi.send()
+    for name in "abcdefgh":
+        passed_on_to_ana(bi, name)
+    assert bi.send() == "" and bi.is_current()
+    assert bi.values("select has_table_privilege('ana', 'finance.people', 'select')") == [False]
+
+
+def test_a_privilege_that_cannot_be_revoked_stops_the_tables_until_it_can(bi):
+    bi.send()
+    grantor = passed_on_to_ana(bi, "a")
+    bi.sql(f"grant loader to {grantor}")
+    bi.visit(D3, "9,eva@example.org")
+    assert f"{grantor} has passed on a privilege" in bi.send()
+    assert 9 not in bi.values("select id from finance.visits")
+    bi.sql(f"revoke loader from {grantor}")
+    assert bi.send() == ""
+    assert bi.values("select has_table_privilege('ana', 'finance.people', 'select')") == [False]
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("execute $q$select upper('$q$ || new.email || $q$')$q$", "error 42601"),
+        ("perform new.email::int", "trigger or"),
+    ],
+)
+def test_a_trigger_that_fails_on_a_value_does_not_quote_it(bi, body, said):
+    bi.send()
+    bi.sql(f"create function public.f() returns trigger language plpgsql as $$begin {body}; return new; end$$")
+    bi.sql("create trigger t before insert on finance.visits for each row execute function public.f()")
+    bi.visit(D3, "9,o'brien@example.org")
+    assert said in (error := bi.send()) and "brien" not in error
 
 
 def test_a_key_on_a_revoked_column_goes_with_it(bi):

@@ -163,7 +163,7 @@ def test_an_erasure_is_not_done_while_the_destination_is_down(bi):
     with down(bi.server):
         printed = bi.kiosko(*FORGET_BOB, status=1).stdout
         assert "Not erased from the destination bi/finance" in printed and "checked to be gone" not in printed
-        assert "refresh any materialized view" in printed
+        assert "drop any materialized view" in printed
         assert bi.files_holding("bob@example.org", "serving/finance/visits") == []
         bi.kiosko(*FORGET_BOB, status=1)
         bi.run(status=1)

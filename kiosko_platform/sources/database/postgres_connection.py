@@ -20,6 +20,7 @@ _SAFE_ERROR_CLASSES = ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53
 _ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42704", "42883", "42P01", "3F000")
 _OF_NAMES_IN_VALUES = ("42703", "0A000")
 """Users' SQL may raise these too for a value. Kiosko's own raises them only for a table's columns."""
+_LARGEST_SETTING = 2**31 - 1
 
 
 @contextmanager
@@ -27,6 +28,8 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS, is_source:
     """Yield a psycopg2 connection, and close it. Its errors are raised as SourceError."""
     login = {"host": url.host, "port": url.port, "user": url.user, "password": url.password, "dbname": url.database}
     options: dict[str, Any] = {"connect_timeout": min(CONNECT_SECONDS, timeout_seconds), "application_name": "kiosko"}
+    # psycopg2 ends a COPY without letting other threads run, so `watched` can't cut that wait short.
+    options["tcp_user_timeout"] = min((timeout_seconds + 1) * 1000, _LARGEST_SETTING)
     # Even an empty value would keep libpq from taking PGPASSWORD and the like.
     options |= {key: value for key, value in login.items() if value} | url.options | {"client_encoding": "utf8"}
     try:
@@ -45,7 +48,9 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS, is_source:
 def _may_quote_a_value(error: psycopg2.Error, is_source: bool) -> bool:
     """An error about syntax or a name that points at no place in the SQL is about a value, as in `to_tsquery(note)`."""
     if error.pgcode in _ABOUT_SYNTAX_OR_A_NAME or (is_source and error.pgcode in _OF_NAMES_IN_VALUES):
-        return not (error.diag.statement_position or error.diag.internal_position)
+        # A function's own SQL may be built from a value. Its usual fault is to call another by an unqualified name.
+        is_own_call = error.pgcode == "42883" and "EXECUTE" not in (error.diag.context or "")
+        return not (error.diag.statement_position or (is_own_call and error.diag.internal_position))
     return bool(error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES))
 
 
