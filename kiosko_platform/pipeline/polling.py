@@ -1,15 +1,15 @@
 """Ask the databases and remote folders what they offer, and open or clear the incidents with them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 from kiosko_platform.record.log import log_of
 from kiosko_platform.sources.discovery import polled_sources
-from kiosko_platform.sources.polled import PolledSource
+from kiosko_platform.sources.polled import OlderCheck, PolledSource
 from kiosko_platform.storage.incidents import Incident, about, incident_key, incidents, open_on, report
 from kiosko_platform.storage.workspace import Workspace
-from kiosko_platform.wording import plural
+from kiosko_platform.wording import listed, plural
 
 _AT_ONCE = 8
 
@@ -27,13 +27,19 @@ def _poll(workspace: Workspace, source: PolledSource, days: Collection[date]) ->
     states = log_of(workspace, dataset).state().partitions.items()
     source.days_with_removals = frozenset(day for day, each in states if day and (each.erased_lines or each.withdrawn))
     older = source.poll(days).older
-    for day in older.passed_over if older != before else ():
-        summary = (
-            f"{source.contract.source.database} has new rows for {day}. They weren't extracted, as rows that were "
-            f"erased or withdrawn could come back with them. If those are gone there, run: kiosko run --day {day}"
-        )
+    for day, summary in _unextracted(str(source.contract.source.database), older) if older != before else ():
         notice = about(workspace, "warning", dataset, day, summary)
         report(workspace, incident_key("warning", dataset, day), notice, lasting=False)
+
+
+def _unextracted(database: str, older: OlderCheck) -> Iterator[tuple[date, str]]:
+    """What to tell the owner of the older days that changed, and were left as they are."""
+    for day in older.passed_over:
+        why = "They weren't extracted, as rows that were erased or withdrawn could come back with them"
+        yield day, f"{database} has new rows for {day}. {why}. If those are gone there, run: kiosko run --day {day}"
+    if days := older.seem_purged:
+        why = f"{database} seems to have purged {listed(list(map(str, days)))}, so the published rows stay as they are"
+        yield days[0], f"{why}. If it was no purge, extract each such day: kiosko run --day {days[0]}"
 
 
 def report_sources(workspace: Workspace) -> None:

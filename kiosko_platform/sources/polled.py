@@ -62,6 +62,8 @@ class OlderCheck(StoredModel):
     """It came before it was due, as the next one may not."""
     passed_over: list[date] = []
     """The days that gained rows and weren't extracted, as something was erased or withdrawn from them."""
+    seem_purged: list[date] = []
+    """The days that changed and weren't extracted, as they may have been purged."""
     failure: str | None = None
 
 

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime, timedelta
+from itertools import product
 from random import Random
 from threading import Timer
 
@@ -103,10 +105,10 @@ def a_day_passes(shop):
 
 
 def test_older_days_follow_the_database_by_the_next_day(shop, database, sales, extracted):
-    for number, days_ago in ((4, 8), (5, 8), (6, 7), (7, 8), (8, 8), (9, 8)):
+    for number, days_ago in ((4, 8), (5, 8), (6, 7), (7, 8), (8, 8), (9, 8), (10, 9)):
         sales(number, days_ago)
     a_day_passes(shop)
-    assert ids(shop) == [*range(1, 10)]
+    assert ids(shop) == [*range(1, 11)]
     shop.settle()
     extracted.clear()
     database("delete from sales where id = 4")
@@ -114,8 +116,8 @@ def test_older_days_follow_the_database_by_the_next_day(shop, database, sales, e
     shop.settle()
     assert extracted == []
     a_day_passes(shop)
-    assert (sorted(extracted), ids(shop)) == ([ago(8), ago(7)], [1, 2, 3, 5, 6, 7, 8, 9])
-    assert (float(shop.table("sales")["amount"].sum()), problems(shop)) == (10.5, [])
+    assert (sorted(extracted), ids(shop)) == ([ago(8), ago(7)], [1, 2, 3, 5, 6, 7, 8, 9, 10])
+    assert (float(shop.table("sales")["amount"].sum()), problems(shop)) == (12, [])
 
 
 @only("sqlite")
@@ -137,6 +139,37 @@ def test_a_nightly_purge_removes_no_published_row_though_it_spares_some(shop, da
         database(f"delete from sales where id between 11 and {until}")
         a_day_passes(shop)
     assert (extracted, ids(shop), problems(shop)) == ([], [1, 2, 3, *range(10, 30)], [])
+    assert purge_alerts(shop) == [ago(8)]
+
+
+def purge_alerts(shop):
+    alerts = shop.data / "alerts/alerts.jsonl"
+    return re.findall(r"seems to have purged (.*?), so", alerts.read_text()) if alerts.exists() else []
+
+
+@only("sqlite")
+def test_a_purge_that_has_spared_an_old_row_takes_none_from_the_day_at_its_edge(shop, database, sales):
+    for number in range(10, 30):
+        sales(number, 8)
+    a_day_passes(shop)
+    database("delete from sales where id in (10, 11)")
+    a_day_passes(shop)
+    assert ids(shop) == [1, 2, 3, *range(10, 30)]
+
+
+@only("sqlite")
+def test_a_day_that_seems_purged_and_then_changes_is_named_until_it_is_extracted(shop, database, sales):
+    for number in range(10, 14):
+        sales(number, 7)
+    a_day_passes(shop)
+    database("delete from sales where id in (10, 11)")
+    a_day_passes(shop)
+    sales(14, 7)
+    a_day_passes(shop)
+    a_day_passes(shop)
+    assert (ids(shop), purge_alerts(shop)) == ([1, 2, 3, 10, 11, 12, 13], [ago(7), ago(7)])
+    shop.kiosko("run", "--day", ago(7), status=None)
+    assert ids(shop) == [1, 2, 3, 12, 13, 14]
 
 
 @only("sqlite")
@@ -653,11 +686,61 @@ def test_a_sqlite_log_that_was_just_written_is_no_proof_that_nothing_changes(tmp
             assert reader.state
 
 
-def test_sqlite_counts_a_day_that_does_not_exist_as_none_however_old(tmp_path):
-    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
-        writer.executescript("create table sales (day text); insert into sales values ('2026-02-30'), ('2026-02-28')")
+def test_sqlite_counts_the_same_rows_as_undated_however_old_they_are(tmp_path):
+    days = "2026-02-28", "2026-02-30", "1026-02-28", "1900-01-01", "2026-2-28", "-2026-02-28"
+    clocks = "", "10:00", "24:00:00", "23:59:60", "9:05", "10:00:00.1234567", "10:00:00.", "10"
+    zones = "", " ", "Z", "z", "+05:30", " +14:00", "\t+01:00", "+0100", "+01:00 ", " UTC"
+    values = [
+        *map("".join, product(days, ("", " ", "T", "  ", "TT", " T", "\t"), clocks, zones)),
+        None,
+        5,
+        2461000.5,
+        b"x",
+    ]
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer, writer:
+        writer.execute("create table sales (day)").executemany("insert into sales values (?)", zip(values))
     with open_sqlite(path, DatabaseConfig(url_env="SHOP_DB", table="sales", day_column="day"), "UTC") as reader:
-        assert {day: each.rows for day, each in reader.checksums(date(2026, 8, 1)).items()} == {None: 1}
+        everything = reader.checksums(None)
+        assert reader.checksums(date(2026, 8, 1)) == {None: everything[None]}
+        assert everything[date(2026, 2, 28)].rows > 50
+
+
+@pytest.mark.parametrize("parsed", ["json_extract('{}', note)", "(select count(*) from words where words match note)"])
+def test_a_sqlite_function_that_fails_on_a_value_does_not_quote_it(tmp_path, parsed):
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
+        writer.executescript(
+            "create virtual table words using fts5 (word); create table sales as select 'Eva: x' as note"
+        )
+    config = DatabaseConfig(url_env="SHOP_DB", query=f"select {parsed} as parsed from sales")
+    with pytest.raises(SourceError, match=r"^SQLite says: (?!.*Eva)"), open_sqlite(path, config, "UTC") as reader:
+        reader.checksums(None)
+
+
+def test_a_sqlite_column_whose_name_is_not_utf8_is_named_as_the_cause(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
+        writer.executescript(
+            """create table sales (anno int); pragma writable_schema = on;
+            update sqlite_master set sql = replace(sql, 'nn', cast(x'f1' as text))"""
+        )
+    with pytest.raises(SourceError, match="isn't UTF-8"), open_sqlite(path, DatabaseConfig(**TABLE), "UTC") as reader:
+        reader.checksums(None)
+
+
+def test_a_sqlite_view_that_never_names_its_columns_is_given_up(tmp_path):
+    endless = "with recursive n (id) as (select 1 union all select id from n), m as (select max(id) id from n)"
+    sqlite3.connect(path := tmp_path / "till.db").close()
+    config = DatabaseConfig(url_env="SHOP_DB", query=f"{endless} select a.id from m a, m b", timeout_seconds=1)
+    with pytest.raises(SourceError, match="did not answer"), open_sqlite(path, config, "UTC") as reader:
+        reader.column_names()
+        reader.checksums(None)
+
+
+def test_a_sqlite_log_without_its_index_gets_none_that_would_lock_writers_out(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
+        writer.executescript("pragma locking_mode = exclusive; pragma journal_mode = wal; create table sales (id int)")
+        monkeypatch.setattr("os.geteuid", lambda: path.stat().st_uid + 1)
+        with pytest.raises(SourceError, match="only its writers"), open_sqlite(path, DatabaseConfig(**TABLE), "UTC"):
+            pass
 
 
 @only("postgres")
@@ -751,7 +834,7 @@ def test_a_quoted_column_that_is_gone_is_an_error_and_not_its_own_name(shop, dat
     assert shop.table("sales").rows() == [(1, 'a"b@example.org')] and "no such column: email" in problems(shop)[0]
 
 
-@pytest.mark.parametrize(("mode", "makes_a_log"), [(0o664, False), (0o644, True)])
+@pytest.mark.parametrize(("mode", "makes_a_log"), [(0o664, False), (0o444, False), (0o644, True)])
 def test_a_sqlite_log_is_made_only_if_the_files_group_could_write_to_it(tmp_path, monkeypatch, mode, makes_a_log):
     with closing(sqlite3.connect(path := tmp_path / "a.db")) as connection:
         connection.executescript("pragma journal_mode = wal; create table sales (id int)")

@@ -11,7 +11,7 @@ from datetime import date, timedelta
 from functools import cache, cached_property
 from hashlib import blake2b
 from pathlib import Path
-from stat import S_ISGID, S_IWGRP
+from stat import S_ISGID, S_IWGRP, S_IWUSR
 from threading import Event
 from typing import Any
 
@@ -31,6 +31,7 @@ from kiosko_platform.storage.disk import signature
 _COMMIT_SECONDS = 60
 _LOCK_SECONDS, _PAUSE = 30, 0.25
 _QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)\"""", re.DOTALL)
+_BEFORE_A_VALUE = re.compile(r"""[:'"\[]| near """)
 _MODE_OFFSET, _WAL_MODE = 18, b"\x02"
 
 
@@ -42,6 +43,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
     before, is_unlocked = signature(path), _must_read_unlocked(path)
     if is_unlocked:
         address += "&immutable=1"
+    is_compiled = False
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=_PAUSE, isolation_level=None)) as connection:
             # Bytes that aren't UTF-8 pass through, for source.encoding to explain. Python's error would quote them.
@@ -57,6 +59,8 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             connection.set_progress_handler(lambda: stopped.is_set() or time.monotonic() > reader.deadline, 100_000)
             with interruptible(stopped.set):
                 _begin(connection, seconds, stopped)
+                connection.execute(f"explain select * from {reader.relation}").fetchall()
+                is_compiled = True
                 # A view or a query may read the clock, and so change though the file doesn't.
                 is_table = "select 1 from sqlite_master where type = 'table' and name = ? collate nocase"
                 reader.state = state if is_settled and connection.execute(is_table, [config.table]).fetchall() else None
@@ -68,9 +72,11 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
             ) from None
         if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
             raise SourceError(silent_for(config.timeout_seconds, "database")) from None
-        # A function that fails on a value may quote it.
-        cause = str(error).partition(" near '")[0].partition(": '")[0]
+        # Once rows are read, a function that fails on a value may quote it.
+        cause = _BEFORE_A_VALUE.split(str(error))[0].strip() if is_compiled else error
         raise SourceError(f"SQLite says: {cause}.") from None
+    except UnicodeDecodeError:
+        raise SourceError("The name of one of its columns isn't UTF-8. Rename that column.") from None
     finally:  # Such a write may also have made it look corrupt.
         if is_unlocked and signature(path) != before:
             raise SourceError(
@@ -93,13 +99,20 @@ def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None
 
 
 def _must_read_unlocked(path: Path) -> bool:
-    """The first to open a database in WAL mode makes its log. One of another owner or group would lock writers out."""
+    """The first to open a database in WAL mode makes its log, with the file's mode.
+
+    One that is read-only, or of another owner or group, would lock writers out.
+    """
     stat, folder = path.stat(), path.resolve().parent
     new_group = folder.stat().st_gid if folder.stat().st_mode & S_ISGID else os.getegid()
     is_alike = os.geteuid() == stat.st_uid and (new_group == stat.st_gid or not stat.st_mode & S_IWGRP)
-    may_make_log = (os.geteuid() == 0 or is_alike) and os.access(folder, os.W_OK)
-    if may_make_log or Path(f"{path.resolve()}-wal").exists() or not os.access(path, os.R_OK):
+    may_make_log = (os.geteuid() == 0 or is_alike) and stat.st_mode & S_IWUSR and os.access(folder, os.W_OK)
+    log, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+    if may_make_log or (log.exists() and index.exists()) or not os.access(path, os.R_OK):
         return False
+    with suppress(FileNotFoundError):
+        if log.stat().st_size:
+            raise SourceError(f"{path} has a log that only its writers may open. Have its owner open it, and close it.")
     return os.pread(_kept_open(path, stat.st_ino), 1, _MODE_OFFSET) == _WAL_MODE
 
 
@@ -125,7 +138,12 @@ class SqliteReader(DatabaseReader):
 
     @cached_property
     def _names(self) -> list[str]:
-        return [name for name, *_ in self.connection.execute(f"select * from {self.relation} limit 0").description]
+        """Even for no rows, SQLite may compute a part of a view."""
+        was_unlimited = self.deadline == math.inf
+        self._expect_a_row()
+        described = self.connection.execute(f"select * from {self.relation} limit 0").description
+        self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
+        return [name for name, *_ in described]
 
     def column_names(self) -> list[str]:
         return self._names
@@ -145,9 +163,7 @@ class SqliteReader(DatabaseReader):
             rows = ((None, row) for row in self.connection.execute(f"select * from {self.relation}"))
         elif since:
             column = self.day_column
-            has_no_day = f"date({column}) is null or {column} not glob '[12][09][0-9][0-9]-*'"
-            has_no_day += f" or date(substr({column}, 1, 10), '+0 days') <> substr({column}, 1, 10)"  # As 02-30 is.
-            rows = self._dated_rows(f"{column} >= '{since - timedelta(2)}' or {has_no_day}")
+            rows = self._dated_rows(f"{column} >= '{since - timedelta(2)}' or not ({_surely_has_a_day(column)})")
         else:
             rows = self._dated_rows("1")  # `true` may be a column.
         sums: dict[date | None, list[int]] = {} if self.config.day_column else {None: [0, 0]}
@@ -189,6 +205,14 @@ class SqliteReader(DatabaseReader):
     def _primary_key(self, table: str) -> list[str]:
         sql = "select name from pragma_table_info(?) where pk order by pk"
         return [name for (name,) in self.connection.execute(sql, [table])]
+
+
+def _surely_has_a_day(column: str) -> str:
+    """SQLite's `date` also takes what `day_of_text` doesn't, such as 02-30, 24:00 and a `T` with no time."""
+    day, clock = f"substr({column}, 1, 10)", f"substr({column}, 11)"
+    is_day = f"{day} > '1901' and date({day}, '+0 days') is {day}"
+    is_clock = f"{clock} glob '[ T][0-2]*[0-9Z]' and substr({column}, 12, 2) < '24' and date({column}) is not null"
+    return f"typeof({column}) = 'text' and {is_day} and ({clock} = '' or {is_clock})"
 
 
 def _number(value: object) -> object:

@@ -77,13 +77,13 @@ class DatabaseTable(PolledSource):
         checksums = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
         older = OlderDays(_sums(checksums, layout), listed.sums, extracted)
         if self.contract.rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
-            changed = {day for day in older.changed if were_dated or older.gain(day) >= 0}
+            changed, doubtful = {day for day in older.changed if were_dated or older.gain(day) >= 0}, []
         else:
-            changed = older.changed - older.purged
+            changed, doubtful = older.changed - older.purged.keys(), sorted(older.doubtful)
         # A person's rows may come back with only the value blanked that they were erased by.
         passed_over = sorted(day for day in changed & self.days_with_removals if older.gain(day) > 0)
         items = self._items(listed, {day: checksums[day] for day in changed - self.days_with_removals}, layout, now)
-        check = check.model_copy(update={"passed_over": passed_over})
+        check = check.model_copy(update={"passed_over": passed_over, "seem_purged": doubtful})
         return listed.model_copy(update={"items": items, "sums": {**listed.sums, **older.now}, "older": check})
 
     def _items(
