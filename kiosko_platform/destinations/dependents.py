@@ -132,7 +132,7 @@ class Dependents:
                 raise KioskoError(
                     f"{name} must be made again for a new type, but: {cause}. Grant that, or drop it."
                 ) from None
-            except (psycopg2.ProgrammingError, psycopg2.DataError, psycopg2.IntegrityError):
+            except (psycopg2.ProgrammingError, psycopg2.DataError, psycopg2.IntegrityError, psycopg2.NotSupportedError):
                 self.run("rollback to savepoint dependent")
                 unfit.append(name)
         return unfit

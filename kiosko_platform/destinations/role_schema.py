@@ -83,6 +83,7 @@ class RoleSchema:
         self.role, self._schema = target.role, quoted(target.role)
         self._grants, self._dependents = Grants(self._run, group_of(target.role)), Dependents(self._run)
         self._state = f"{self._schema}._kiosko_tables"
+        self._unlist_dropped = f"delete from {self._state} where not exists (select from pg_class where oid = relation)"
         self._project_mark = f"Made by Kiosko for the project {project_id}, through $"
         self._mark = self._project_mark + target.url_env
         self.progress = 0
@@ -179,7 +180,7 @@ class RoleSchema:
                 )
             if comment != self._mark:
                 self._run(f"comment on schema {self._schema} is %s", self._mark)
-            self._run(f"delete from {self._state} where not exists (select from pg_class where oid = relation)")
+            self._run(self._unlist_dropped)
             for each in self._privileges():
                 self._grants.restrict(*each)
         return comment.removeprefix(self._project_mark) if comment and comment != self._mark else None
@@ -255,7 +256,8 @@ class RoleSchema:
                 where relation = %s::regclass""",
             *(made, json.dumps(table.versions), sorted(table.exposure), comments, path),
         )
-        return Sent(rows, len(send), len(set(delete) - set(send)), tuple(unfit))
+        copies = [] if stored.exposure <= table.exposure else self._dependents.materialized_views([path])
+        return Sent(rows, len(send), len(set(delete) - set(send)), tuple(unfit), tuple(copies))
 
     def _create(self, name: str) -> StoredTable:
         try:
@@ -336,15 +338,16 @@ class RoleSchema:
 
     def _why_refused(self, error: psycopg2.DataError, table: ServedTable) -> str:
         """Someone's expression raises the same errors as a column's type, and the server's message quotes the value."""
-        encoding, place = self._connection.info.parameter_status("server_encoding"), error.diag.context or ""
+        encoding = self._connection.info.parameter_status("server_encoding")
         if isinstance(error, errors.UntranslatableCharacter) and encoding != "UTF8":
             return "It has a character that the database's encoding lacks. Use a UTF8 database."
-        for name, kind in column_types(table).items():
-            if kind == "json" and f", column {name}: " in place:
-                return (
-                    f"The column {name} has a value that isn't valid JSON, such as NaN or Infinity, "
-                    "which PostgreSQL can't store. Replace it in the model."
-                )
+        nested = [name for name, kind in column_types(table).items() if kind == "json"]
+        is_about_json = str(error.diag.source_function).startswith("json_")  # A message may be in any language.
+        if nested and is_about_json and isinstance(error, errors.InvalidTextRepresentation):
+            return (
+                f"The column {' or '.join(nested)} has a value that isn't valid JSON, such as NaN or Infinity, "
+                "which PostgreSQL can't store. Replace it in the model."
+            )
         return (
             f"PostgreSQL refuses one of its values, with error {error.pgcode}. "
             "Look for an index, constraint, trigger or generated column of yours that fails on it."
@@ -392,9 +395,9 @@ class RoleSchema:
     def _try_to_drop(self, path: str, column: str | None) -> list[str]:
         with self._transaction(exclusive=False):
             readers = self._dependents.readers(path, column)
-        return readers or self._try_to(
-            f"alter table {path} drop column {quoted(column)}" if column else f"drop table {path}"
-        )
+        # In a restored database, an OID that was left on the list could be another table's.
+        drop_table = f"drop table {path}; {self._unlist_dropped}"
+        return readers or self._try_to(f"alter table {path} drop column {quoted(column)}" if column else drop_table)
 
     def drop(self) -> None:
         """Drop the schema once Kiosko's tables are gone, unless others have put objects in it. The group stays."""

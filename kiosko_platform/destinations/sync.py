@@ -117,17 +117,19 @@ def send_table(workspace: Workspace, target: Target, name: str) -> Sent | None:
             with suppress(Exception):  # Readers learn that it lags, if the database still answers.
                 _finish(workspace, target, schema, served)
             raise
-        if sent and sent.dropped:
-            asset, summary = (
-                target.table_assets[name],
-                f"{', '.join(sent.dropped)} didn't fit a new type, and was dropped",
-            )
-            notice = about(workspace, "drift", asset, None, summary)
-            report(workspace, incident_key("drift", asset), notice, lasting=False)
         if sent and sent != Sent():
+            _tell_owner(workspace, target.table_assets[name], sent)
             workspace.audit("publish", target.table_assets[name], f"role:{target.role}", "success", **asdict(sent))
         _finish(workspace, target, schema, served)
         return sent
+
+
+def _tell_owner(workspace: Workspace, asset: str, sent: Sent) -> None:
+    parts = [f"{name} didn't fit a new type, and was dropped" for name in sent.dropped]
+    parts += [f"the materialized view {name} keeps what is now protected: make it again" for name in sent.exposed_in]
+    if parts:
+        notice = about(workspace, "drift", asset, None, "; ".join(parts))
+        report(workspace, incident_key("drift", asset), notice, lasting=False)
 
 
 def _prepare(workspace: Workspace, target: Target, schema: "RoleSchema") -> None:
@@ -170,7 +172,8 @@ def _report_leftovers(workspace: Workspace, target: Target, leftovers: list[str]
         f"Kiosko has emptied tables or columns that it no longer sends, but can't drop them: {'; '.join(leftovers)}. "
         "Those views now fail, or get no rows or NULL, and materialized ones keep old rows. Create them again, or drop "
         "them. "
-        "A table whose rows a foreign key refers to is only closed, and keeps its rows until you drop that key."
+        "A table whose rows a foreign key refers to is only closed. Until you drop that key it keeps its rows, "
+        "which an administrator's views still show."
     )
     incident = about(workspace, "outdated view", target.asset, None, summary) if leftovers else None
     report(workspace, _leftovers_key(target), incident)

@@ -45,6 +45,8 @@ class Sent:
     deleted_partitions: int = 0
     dropped: tuple[str, ...] = ()
     """The indexes and constraints that didn't fit a column's new type."""
+    exposed_in: tuple[str, ...] = ()
+    """People's materialized views that keep rows from when the table was less protected."""
 
 
 def served_tables(workspace: Workspace, role: str) -> dict[str, ServedTable]:

@@ -266,6 +266,21 @@ def test_a_column_privilege_that_a_third_party_passed_on_is_revoked(bi):
         bi.sql("update analyst.people set age = 99", "ana")
 
 
+def test_a_dropped_table_leaves_no_oid_on_the_list_for_a_restore_to_reuse(bi):
+    bi.send()
+    bi.policy(analyst={"people": "all"})
+    bi.send()
+    assert bi.values("select relation::text from analyst._kiosko_tables") == ["analyst.kiosko_status", "analyst.people"]
+
+
+def test_a_materialized_view_is_named_when_what_it_keeps_becomes_masked(bi):
+    bi.send()
+    bi.sql("create materialized view public.kept as table finance.people")
+    bi.policy(raw_pii=False)
+    bi.send()
+    assert "the materialized view public.kept keeps" in (bi.data / "alerts/alerts.jsonl").read_text()
+
+
 def passed_on_to_ana(bi, name):
     """By an account that has the grant option, as has a group of its."""
     own, group = f"{name}_{bi.database}", f"{name}_group_{bi.database}"
