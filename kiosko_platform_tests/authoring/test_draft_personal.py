@@ -68,6 +68,7 @@ def test_a_long_number_is_withheld_until_review_though_its_people_return(shop, v
 def test_barcodes_amounts_tickets_counters_and_ordinary_dates_are_left_alone(tmp_path):
     ordinary = {
         "campo": [n + ean.calc_check_digit(n) for n in numbers(770 * 10**9, 771 * 10**9)],
+        "ref_a": [n + ean.calc_check_digit(n) for n in numbers(3 * 10**9, 8 * 10**9)],
         "valor": numbers(3100000000, 3200000000),
         "ticket": numbers(3100000000, 3200000000),
         "numero_factura": numbers(10**7, 10**8),

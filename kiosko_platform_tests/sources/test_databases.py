@@ -24,6 +24,7 @@ from kiosko_platform.sources.database import table
 from kiosko_platform.sources.database.opening import open_database
 from kiosko_platform.sources.database.sqlite import SqliteReader, open_sqlite
 from kiosko_platform.storage.incidents import incidents
+from kiosko_platform_tests.commands import REPOSITORY
 from kiosko_platform_tests.servers.processes import PASSWORD
 from kiosko_platform_tests.servers.relay import relay
 from kiosko_platform_tests.sources.conftest import AMOUNT, EMAIL, ID, ago, declare, ids, only, problems
@@ -714,6 +715,16 @@ def test_a_sqlite_function_that_fails_on_a_value_does_not_quote_it(tmp_path, par
     config = DatabaseConfig(url_env="SHOP_DB", query=f"select {parsed} as parsed from sales")
     with pytest.raises(SourceError, match=r"^SQLite says: (?!.*Eva)"), open_sqlite(path, config, "UTC") as reader:
         reader.checksums(None)
+
+
+@only("sqlite")
+def test_the_manuals_rounding_mends_a_float_and_turns_no_text_into_a_number(shop, database):
+    database("create table sales (id int, amount)")
+    database("insert into sales values (1, 4.449999999999999), (2, 'N/A'), (3, '1,234.50')")
+    (rounded,) = re.findall(r"`(iif\(.*?)`", (REPOSITORY / "docs/sources.md").read_text())
+    declare(shop, {"database": {"url_env": "SHOP_DB", "query": f"select id, {rounded} from sales"}}, ID, AMOUNT)
+    shop.settle()
+    assert shop.table("sales")["amount"].cast(pl.String).to_list() == ["4.45", "1234.50"]
 
 
 def test_a_sqlite_column_whose_name_is_not_utf8_is_named_as_the_cause(tmp_path):

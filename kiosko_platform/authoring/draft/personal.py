@@ -81,7 +81,8 @@ def _names_things(dataset: str, name: str, profile: Profile) -> bool:
 
 def _is_barcode(text: str) -> bool:
     """Swiss social security numbers, and the loyalty cards in a shop's own range, have a barcode's check digit."""
-    return ean.is_valid(text) and not re.fullmatch(r"0*(?:756[0-9]{10}|2[0-9]{12}|4[0-9]{11})", text)
+    whole = text.zfill(12) if len(text) == 11 else text  # As a number, a UPC loses its leading 0.
+    return ean.is_valid(whole) and not re.fullmatch(r"0*(?:756[0-9]{10}|2[0-9]{12}|4[0-9]{11})", text)
 
 
 def _are_birth_dates(column: Proposal, profile: Profile) -> bool:

@@ -38,6 +38,8 @@ def locale_named(name: str) -> Locale:
     """Raises LookupError or ValueError if there is none."""
     import babel  # Only contracts with a locale pay for it.
 
+    if "@" in name:  # Babel would take sr_RS@latin, and give its Cyrillic names.
+        raise LookupError(name)
     try:
         known = babel.Locale.parse(name.replace("-", "_"))
     except babel.UnknownLocaleError:
