@@ -68,7 +68,12 @@ def other_versions(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Fo
     rows = pl.concat([published.select(held.columns), held.lazy()])
     keys = rows.filter(matcher.matches()).select(key).unique().collect()
     others = rows.join(keys.lazy(), on=key, how="semi").unique().collect()
-    if (others := others.filter(~matcher.in_values(others))).height:
+    personal = {
+        *matcher.erased_by,
+        *project_access(workspace).sensitive_columns(workspace.project.tables[contract.dataset]),
+    }
+    may_identify = pl.any_horizontal(pl.col(personal & contract.by_name.keys()).is_not_null())  # A delete may not.
+    if (others := others.filter(~matcher.in_values(others), may_identify)).height:
         place = f"{plural(others.height, 'other version')} of their rows in {contract.dataset}"
         yield Found(place, others.height, _forget_by(workspace, contract, key, others))
 

@@ -272,6 +272,13 @@ def test_retention_leaves_a_file_that_no_run_has_merged_yet(shop):
     assert rows(shop, "o") == "1,placed,1 2,placed,1"
 
 
+def test_an_erasure_names_no_other_version_that_has_no_personal_value(shop):
+    declare(shop, EMAIL)
+    deliver(shop, f"o/{DAY1}.csv", f"{HEADER},email", "1,placed,1,old@example.org", "1,paid,2,")
+    shop.settle()
+    assert "other version" not in shop.kiosko("forget", "o", "email=old@example.org", "--reason", "asked").output
+
+
 def test_erasing_a_keys_current_row_does_not_make_an_older_one_current(shop):
     declare(shop, EMAIL)
     deliver(shop, f"o/{DAY1}.csv", f"{HEADER},email", "1,placed,1,old@example.org", "1,paid,2,new@example.org")
