@@ -3,17 +3,18 @@
 from collections import Counter
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.contract import TIMES, Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
 from kiosko_platform.ingest.intake.hours import hour_of_file
 from kiosko_platform.ingest.intake.recurrence import may_recur
-from kiosko_platform.readers.chunks import LINE, RECORD
+from kiosko_platform.readers.casting.values import typed
+from kiosko_platform.readers.chunks import LINE, RECORD, Cells
 from kiosko_platform.readers.registry import read_text
 from kiosko_platform.record.days import PartitionVersion
 from kiosko_platform.record.entries import Received
@@ -102,7 +103,7 @@ def copies_of_other_days(
 ) -> dict[str, date]:
     """The other day that has published each file, or a corrected version of it, by the file's id."""
     contract, state = partition.contract, partition.log.state()
-    if not contract.event_column or contract.combined:  # Then two days may well have the same records.
+    if contract.combined or (contract.keys and not contract.event_column):
         return {}
     own, found = {each.sha256: each for each in files.values()}, dict[str, date]()
     for day, version in others.items():
@@ -116,4 +117,19 @@ def copies_of_other_days(
                     not contract.keys and share_a_record(partition.copy_path(own[sha256]), corrected, contract)
                 ):
                     found.setdefault(sha256, day)
+    if not contract.event_column:  # Then two days may well have the same records, as of a price list.
+        found = {sha256: day for sha256, day in found.items() if _is_dated(partition, own[sha256], day)}
     return {file: found[each.sha256] for file, each in files.items() if each.sha256 in found}
+
+
+def _is_dated(partition: Partition, delivery: Received, other_day: date) -> bool:
+    """Whether most of a column's times are of one of the two days that have the file, or of the day before it."""
+    contract, source = partition.contract, partition.contract.source
+    columns = [column for column in contract.columns if column.type in TIMES]
+    days = [each for day in filter(None, (partition.day, other_day)) for each in source.days_covered(day)]
+    is_near = pl.col(column.name for column in columns).dt.date().is_in([*days, *(day - timedelta(1) for day in days)])
+    with suppress(UnreadableError):
+        for text in read_text(partition.copy_path(delivery), contract) if columns else ():
+            shares = typed(Cells(text), columns, source).select(is_near.fill_null(False).mean())
+            return any(share and share > 0.5 for share in shares.row(0))
+    return False

@@ -24,7 +24,7 @@ from kiosko_platform.ingest.references import looked_up_rows, waits_on_reference
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes import write_mode_of
-from kiosko_platform.ingest.write_modes.cut_files import CountedFile, cut_short
+from kiosko_platform.ingest.write_modes.cut_files import CountedFile, broken_off, cut_short
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.readers.chunks import FILE, LINE
@@ -95,13 +95,17 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         published = without_later_days_that_yield(partition, selector.others, context.published, receipt.seen)
         context = replace(context, published=published)
     unusable = {name: file_failure("validity", name, cause) for name, cause in receipt.unreadable.items()}
-    displaced, compared_days = mode.displaced_files(partition, selector.others), set()
+    displaced, compared_days = mode.displaced_files(partition, selector.others), set[date | None]()
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
         found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
         if cut := _cut_short(selector, chosen, result, displaced):
-            found, compared_days = cut | found, {each.partition.day for each in displaced} - {partition.day}
+            found = cut | found
+            compared_days |= {each.partition.day for each in displaced} - {partition.day}
+        for copy in (each for each in chosen.deliveries.values() if each.copy_of and not contract.event_column):
+            found[copy.name] = _published_elsewhere(copy)
+            compared_days.add(copy.copy_of)
         if not found:
             break
         unusable |= found
@@ -136,6 +140,12 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         unusable=[*unusable, *result.unreadable],
         depends_on=versions.model_copy(update={**depends_on, "sensitive": sorted(sensitive)}),
     )
+
+
+def _published_elsewhere(copy: Delivery) -> CheckNote:
+    """With no key and no event time there is no uniqueness check to hold its rows, so the whole file stays out."""
+    text = f"{copy.name} is the file that was published on {copy.copy_of}, and counts once. Send this day's own"
+    return file_failure("volume", copy.name, text)
 
 
 def _overrule_later_days(partition: Partition, days: set[date]) -> set[date]:
@@ -173,7 +183,7 @@ def _run_gate(
 
 
 def _unusable_replacements(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
-    """Files that would take the place of published rows, and are unreadable or have no well-formed record."""
+    """Files that would take the place of published rows, and are unreadable, empty or broken off."""
     found = {}
     for file, delivery in chosen.deliveries.items():
         name, earlier, outcome = delivery.name, selector.published.get(file), result.files.get(delivery.name)
@@ -188,6 +198,9 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
             what = "no well-formed record" if outcome.rows else "no rows"
             text = f"{name} now has {what}, and its last good version stays"
             found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
+        elif selector.partition.contract.source.files:
+            before = CountedFile(selector.partition, selector.state.deliveries[file, earlier.sha256], earlier.accepted)
+            found |= broken_off([before], [CountedFile(selector.partition, chosen.inputs[file], outcome.rows)])
     return found
 
 

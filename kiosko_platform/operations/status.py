@@ -117,7 +117,7 @@ def project_status(workspace: Workspace) -> ProjectStatus:
             steps.append(f"{name}: {missing_text(contract, missing)}.")
         for day, record in judged.items():
             is_open = record.trouble and day not in resolved_days(workspace, name)
-            if is_open and record.trouble == "emptied" and contract.source.database:
+            if is_open and record.trouble == "incomplete" and contract.source.database:
                 steps.append(
                     f"{name} {day or 'snapshot'} has lost all its rows in the database, and keeps them here. "
                     "If updates move rows to other days, set write_mode: merge. "

@@ -170,7 +170,7 @@ def refusal_of(record: DayRecord) -> str:
     delivery = f"{verdict.dataset} for {verdict.day}" if verdict.day else verdict.dataset
     in_part = (
         " in part, and its other rows are published"
-        if verdict.published and verdict.accepted and record.trouble != "emptied"
+        if verdict.published and verdict.accepted and record.trouble != "incomplete"
         else ""
     )
     return f"The delivery of {delivery} is {record.trouble}{in_part}. {details}"

@@ -88,7 +88,7 @@ class DayRecord(StoredModel):
     copies: dict[str, tuple[str, str]]
     """For each file that only repeats another, by its id: its checksum, and the id of the original."""
     unusable: list[str]
-    """The names of files that were unreadable or emptied."""
+    """The names of files that were unreadable, emptied or cut short, or are another day's."""
     depends_on: Dependencies
 
     @property
@@ -101,7 +101,7 @@ class DayRecord(StoredModel):
         if self.missing:
             return "missing"
         if self.unusable:
-            return "unreadable" if self.verdict["validity"].status == "FAIL" else "emptied"
+            return "unreadable" if self.verdict["validity"].status == "FAIL" else "incomplete"
         return None if self.verdict.published else "rejected"
 
 

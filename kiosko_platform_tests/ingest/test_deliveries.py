@@ -18,7 +18,7 @@ def copy(till, path, name, received_at=None):
 
 
 @pytest.mark.parametrize(
-    ("content", "trouble"), [(None, None), (b"", "unreadable"), (HEADER, "emptied"), (b"\xff\x00\xfe", "unreadable")]
+    ("content", "trouble"), [(None, None), (b"", "unreadable"), (HEADER, "incomplete"), (b"\xff\x00\xfe", "unreadable")]
 )
 def test_a_vanished_emptied_or_unreadable_file_leaves_its_last_good_version(till, content, trouble):
     path = till.sell(D1, "a", "b,pie,2")
@@ -34,7 +34,7 @@ def test_a_vanished_emptied_or_unreadable_file_leaves_its_last_good_version(till
 def test_a_snapshot_keeps_its_last_good_version_too(till):
     till.settle()
     till.items()
-    assert till.settle().trouble == "emptied"
+    assert till.settle().trouble == "incomplete"
     (till.data / "landing/items.csv").unlink()
     assert till.settle().trouble is None
     assert till.table("items")["item"].to_list() == ["tea", "bun"]
@@ -136,6 +136,42 @@ def test_a_copy_counts_once_its_unpublished_original_is_removed(till):
     till.sell(D1, "x", part="_1")
     till.settle()
     assert till.ids() == ["a", "x"]
+
+
+def keyless(shop):
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv")
+
+
+def sales(size, day):
+    return "n,at\n" + "".join(f"{n},{day} 10:00\n" for n in range(size))
+
+
+def test_a_dated_copy_under_another_day_counts_once_with_no_key_and_no_event_time(shop):
+    keyless(shop)
+    for day in (D1, D2):
+        shop.deliver(f"s/{day}.csv", sales(5, D2))
+    assert f"is the file that was published on {D1}" in shop.settle().verdict["volume"].detail
+    assert shop.table("s").height == 5
+    shop.deliver(f"s/{D1}.csv", sales(2, D1))
+    shop.settle()
+    assert shop.table("s").height == 7
+
+
+def test_a_list_whose_dates_are_of_other_days_may_come_unchanged_each_day(shop):
+    keyless(shop)
+    for day in (D1, D2):
+        shop.deliver(f"s/{day}.csv", sales(5, "2020-01-01"))
+    shop.settle()
+    assert shop.table("s").height == 10
+
+
+@pytest.mark.parametrize(("cut", "rows"), [(4, 200), (0, 50)], ids=["broken off", "corrected"])
+def test_a_file_that_is_sent_again_replaces_nothing_if_it_broke_off(shop, cut, rows):
+    keyless(shop)
+    shop.deliver(f"s/{D1}.csv", sales(200, D1))
+    shop.settle()
+    shop.deliver(f"s/{D1}.csv", sales(50, D1)[: -cut or None])
+    assert (shop.settle().trouble, shop.table("s").height) == ("incomplete" if cut else None, rows)
 
 
 @pytest.mark.parametrize("key", [True, False])

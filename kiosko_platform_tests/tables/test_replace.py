@@ -107,6 +107,16 @@ def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
     assert shop.table("c")["status"].to_list() == [DAY2] * sum(now)
 
 
+def test_a_cut_dump_stays_out_once_its_last_record_is_erased(shop):
+    declare(shop)
+    shop.deliver(f"c/{DAY1}.csv", dump(200))
+    shop.deliver(f"c/{DAY2}.csv", dump(150)[:-3])
+    shop.settle()
+    shop.kiosko("forget", "c", "id=149", "--reason=asked", "--apply")
+    shop.settle()
+    assert shop.table("c").height == 199
+
+
 def test_a_dump_that_seemed_cut_beside_a_wrong_one_counts_once_that_is_withdrawn(shop):
     declare(shop)
     for day, size in ((DAY1, 200), (DAY2, 1000), (DAY3, 201)):

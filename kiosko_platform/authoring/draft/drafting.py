@@ -266,7 +266,10 @@ def _propose_calendar(
         top.set("sla", {"row_count": {"min": max(least // 2, 1)}}, why)
         return
     sla = {"row_count": {"min": max(least // 3, 1), "max": most * 3}} | ({"freshness_hours": 24} if stamps else {})
-    if len(stamps) > 1:
+    has_key = "primary_key" in top.keys or any(column.keys.get("unique") for column in columns.values())
+    if stamps and not has_key:
+        top.offers.append(("event_time", stamps[0], "With no key, this has records held that another day published."))
+    elif len(stamps) > 1:
         top.offers.append(("event_time", stamps[0], "The time that freshness goes by."))
     top.offers.append(("sla", sla, f"A day had {least:,} to {most:,} rows."))
 

@@ -95,7 +95,8 @@ def _scrub_lines(path: Path, out: Path, is_removed: Callable[[int], bool], contr
         previous, is_empty = "", True
         for n, line in enumerate(source, 1):
             if is_removed(n):
-                line, stub = stub + line[len(line.rstrip("\r\n")) :], ""
+                ending = line[len(line.rstrip("\r\n")) :] or " "  # A file that was cut short must still look so.
+                line, stub = stub + ending, ""
             if previous.endswith("\r") and line == "\n":  # Together they would be one line end.
                 line = "\r\n"
             target.write(previous := line)

@@ -1,4 +1,4 @@
-"""Recognise the files of a snapshot or a dump that was cut short. They would delete the rows that they lack."""
+"""Recognise files that were cut short. In the place of whole ones, they would delete the rows that they lack."""
 
 import os
 from collections.abc import Iterable
@@ -52,16 +52,17 @@ def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowC
         halved = (each for each in files if each.rows and each.name not in whole)
         found = _failures(halved, "leaves under half of the rows", "set sla.row_count.min")
     # Where the names tell nothing, all the files are compared with all the earlier ones.
-    groups = [([old], [new]) for old, new in pairs] or [(earlier, files)]
-    broken = (file for old, new in groups for file in _broken_off(old, new))
-    return found | _failures(broken, "stops in the middle of a line", "end it with a line break")
+    for group in [([old], [new]) for old, new in pairs] or [(earlier, files)]:
+        found |= broken_off(*group)
+    return found
 
 
-def _broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> list[CountedFile]:
+def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str, CheckNote]:
     had, has = (sum(each.rows for each in side) for side in (earlier, files))
     if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier if each.rows):
-        return []
-    return [each for each in files if each.rows and _ends_a_line(each.path) is False]
+        return {}
+    broken = (each for each in files if each.rows and _ends_a_line(each.path) is False)
+    return _failures(broken, "stops in the middle of a line", "end it with a line break")
 
 
 def _failures(files: Iterable[CountedFile], sign: str, remedy: str) -> dict[str, CheckNote]:
