@@ -117,9 +117,21 @@ def copies_of_other_days(
                     not contract.keys and share_a_record(partition.copy_path(own[sha256]), corrected, contract)
                 ):
                     found.setdefault(sha256, day)
-    if not contract.event_column:  # Then two days may well have the same records, as of a price list.
-        found = {sha256: day for sha256, day in found.items() if _is_dated(partition, own[sha256], day)}
+    if not contract.event_column:
+        found = {sha256: day for sha256, day in found.items() if _must_stay_out(partition, own[sha256], day)}
     return {file: found[each.sha256] for file, each in files.items() if each.sha256 in found}
+
+
+def _must_stay_out(partition: Partition, copy: Received, other_day: date) -> bool:
+    """With no event time, two days may well have the same records, as of a price list.
+
+    A file that this day has published stays. Two days that were delivered under each other's names may swap back.
+    """
+    version = partition.record and partition.record.published
+    published = {file.sha256 for file in version.files if file.accepted} if version else set()
+    theirs = {each.sha256 for each in partition.on(other_day).state.latest.values()}
+    is_swap = copy.sha256 not in theirs and not published.isdisjoint(theirs)
+    return copy.sha256 not in published and not is_swap and _is_dated(partition, copy, other_day)
 
 
 def _is_dated(partition: Partition, delivery: Received, other_day: date) -> bool:

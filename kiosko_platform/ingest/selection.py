@@ -91,6 +91,8 @@ class Selector:
         if not self.as_of:
             notes += [CheckNote("freshness", text) for text in dict.fromkeys(e.note for e in inputs.values()) if text]
         elsewhere = copies_of_other_days(self.partition, inputs, self.others)
+        if not self.partition.contract.event_column:  # A refused copy may be its own last good version.
+            inputs = {file: each for file, each in inputs.items() if file not in elsewhere or file in present}
         deliveries = {file: self._delivery(each, elsewhere.get(file)) for file, each in inputs.items()}
         return Selection(inputs, deliveries, {file: (files[file].sha256, of) for file, of in copies.items()}, notes)
 

@@ -16,6 +16,7 @@ from kiosko_platform.gate.verdict import CHECKS, Verdict
 from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, store_rows
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
+from kiosko_platform.ingest.duplicate_files import share_a_record
 from kiosko_platform.ingest.edits.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.intake.receive import Receipt, receive
 from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread, unsearchable_files
@@ -103,6 +104,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         if cut := _cut_short(selector, chosen, result, displaced):
             found = cut | found
             compared_days |= {each.partition.day for each in displaced} - {partition.day}
+        found |= _overwritten_by_copies(selector, chosen)
         for copy in (each for each in chosen.deliveries.values() if each.copy_of and not contract.event_column):
             found[copy.name] = _published_elsewhere(copy)
             compared_days.add(copy.copy_of)
@@ -142,9 +144,26 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     )
 
 
+def _overwritten_by_copies(selector: Selector, chosen: Selection) -> dict[str, CheckNote]:
+    """As when one store's file is sent under another's name. It would add no row, and take that store's away."""
+    partition, names, found = selector.partition, selector.state.names, {}
+    with_rows = {file: each.sha256 for file, each in selector.published.items() if each.accepted}
+    for file, (sha256, original) in chosen.copies.items():
+        if with_rows.get(file, sha256) == sha256 or original not in with_rows:
+            continue
+        old, new = (partition.copy_path(selector.state.deliveries[file, each]) for each in (with_rows[file], sha256))
+        if not share_a_record(old, new, partition.contract):
+            text = f"{names[file]} is now a copy of {names[original]}, and its last good version stays. Send its own"
+            found[names[file]] = file_failure("volume", names[file], text)
+    return found
+
+
 def _published_elsewhere(copy: Delivery) -> CheckNote:
     """With no key and no event time there is no uniqueness check to hold its rows, so the whole file stays out."""
-    text = f"{copy.name} is the file that was published on {copy.copy_of}, and counts once. Send this day's own"
+    text = (
+        f"{copy.name} is the file that was published on {copy.copy_of}, and counts once. Send this day's own. "
+        "If each day's file is a full list, which may be unchanged, set write_mode: replace"
+    )
     return file_failure("volume", copy.name, text)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import shutil
 from itertools import permutations
@@ -155,6 +156,59 @@ def test_a_dated_copy_under_another_day_counts_once_with_no_key_and_no_event_tim
     shop.deliver(f"s/{D1}.csv", sales(2, D1))
     shop.settle()
     assert shop.table("s").height == 7
+
+
+def test_a_dated_copy_counts_once_when_the_held_rows_of_both_days_are_freed(shop):
+    shop.contract("items", [{"name": "n", "type": "integer", "unique": True}])
+    shop.deliver("items.csv", "n\n9\n")
+    columns = [{"name": "n", "type": "integer", "references": "items.n"}, {"name": "at", "type": "timestamp"}]
+    shop.contract("s", columns, "s/{date}.csv")
+    for day in (D1, D2):
+        shop.deliver(f"s/{day}.csv", sales(2, D1))
+    shop.settle()
+    shop.deliver("items.csv", "n\n0\n1\n9\n")
+    shop.settle()
+    assert (shop.table("s").height, shop.table("s_quarantine").height) == (2, 0)
+
+
+def test_a_copy_that_was_published_before_its_times_were_known_outlasts_a_rejudge(shop):
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "string"}], "s/{date}.csv")
+    for day in (D1, D2):
+        shop.deliver(f"s/{day}.csv", sales(5, D1))
+    shop.settle()
+    keyless(shop)
+    assert (shop.settle(rejudge=True).trouble, shop.table("s").height) == (None, 10)
+
+
+def test_two_days_that_came_under_each_other_s_names_can_be_sent_again(shop):
+    keyless(shop)
+    for first, second in ((sales(7, D2), sales(3, D1)), (sales(3, D1), sales(7, D2))):
+        shop.deliver(f"s/{D1}.csv", first)
+        shop.deliver(f"s/{D2}.csv", second)
+        shop.settle()
+    assert shop.table("s")["at"].dt.date().cast(str).to_list() == [D1] * 3 + [D2] * 7
+
+
+@pytest.mark.parametrize("key", [True, False])
+def test_one_store_s_file_under_another_s_name_replaces_nothing(shop, key):
+    shop.contract("s", [{"name": "n", "type": "integer", "unique": key}], "s/{date}_*.csv")
+    shop.deliver(f"s/{D1}_north.csv", "n\n1\n2\n")
+    shop.deliver(f"s/{D1}_south.csv", "n\n3\n")
+    shop.settle()
+    shop.deliver(f"s/{D1}_north.csv", "n\n3\n")
+    record = shop.settle()
+    assert f"north.csv is now a copy of s/{D1}_south.csv" in record.verdict["volume"].detail
+    assert (record.trouble, sorted(shop.table("s")["n"])) == ("incomplete", [1, 2, 3])
+    shop.deliver(f"s/{D1}_south.csv", "n\n1\n2\n")  # So the two had been swapped.
+    assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2, 3])
+
+
+def test_a_shorter_json_array_is_whole_without_a_last_line_break(shop):
+    shop.contract("s", [{"name": "n", "type": "integer"}], "s/{date}.json")
+    for size, end in ((200, "\n"), (150, "")):
+        shop.deliver(f"s/{D1}.json", json.dumps([{"n": n} for n in range(size)]) + end)
+        shop.settle()
+    assert shop.table("s").height == 150
 
 
 def test_a_list_whose_dates_are_of_other_days_may_come_unchanged_each_day(shop):

@@ -369,14 +369,14 @@ def test_a_backup_that_was_only_ever_a_copy_stays_one(books, files):
     assert books.rows() == ["2,20.00"]
 
 
-def test_a_file_that_is_overwritten_with_anothers_content_is_the_copy(books):
+def test_a_file_that_is_corrected_to_anothers_content_is_the_copy(books):
     books.dataset(AMOUNT)
-    books.send(f"s/{D1}_a.csv", "amount", "1")
-    books.send(f"s/{D1}_b.csv", "amount", "1000")
+    books.send(f"s/{D1}_a.csv", "amount", "1", "5")
+    books.send(f"s/{D1}_b.csv", "amount", "1000", "5")
     books.settle()
-    books.deliver(f"s/{D1}_a.csv", "amount\n1000\n", received_at=f"{D1}T01:00:00Z")
+    books.deliver(f"s/{D1}_a.csv", "amount\n1000\n5\n", received_at=f"{D1}T01:00:00Z")
     books.settle()
-    assert books.total() == (1, 1000)
+    assert books.total() == (2, 1005)
 
 
 def test_a_file_of_one_record_does_not_join_two_stores(books):

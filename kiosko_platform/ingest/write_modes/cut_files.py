@@ -71,9 +71,10 @@ def _failures(files: Iterable[CountedFile], sign: str, remedy: str) -> dict[str,
 
 
 def _ends_a_line(path: Path) -> bool | None:
-    """None for a format that can't be read at all once it is cut."""
+    """None for a format that can't be read at all once it is cut. A JSON array's bracket ends its last line."""
     if not path.is_file() or is_gzip(path) or format_of(path) in ("excel", "parquet"):
         return None
     with path.open("rb") as file:
         file.seek(-2, os.SEEK_END)
-        return file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
+        end = file.read().rstrip(b"\0")
+    return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
