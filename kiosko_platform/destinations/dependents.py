@@ -14,6 +14,13 @@ from kiosko_platform.errors import KioskoError
 _IDENTITY = """select (select relname from pg_class where oid = indexrelid) from pg_class, pg_index
                where indrelid = oid and oid = %s::regclass
                    and (indisreplident or (indisprimary and relreplident = 'd'))"""
+_UNFIT = (
+    psycopg2.ProgrammingError,
+    psycopg2.DataError,
+    psycopg2.IntegrityError,
+    psycopg2.NotSupportedError,
+    errors.ProgramLimitExceeded,
+)
 
 
 @dataclass(frozen=True)
@@ -22,13 +29,17 @@ class Dependents:
     """Runs a statement in the caller's transaction."""
 
     def materialized_views(self, tables: list[str]) -> list[str]:
-        """Those on these tables, directly or through other views."""
+        """Those on these tables, directly or through other views or a parent table."""
         found = self.run(
-            """with recursive reached (oid) as (
+            """with recursive reads (reader, source) as (
+                   select ev_class, refobjid from pg_depend
+                   join pg_rewrite on pg_rewrite.oid = objid and classid = 'pg_rewrite'::regclass
+                   union all
+                   select inhparent, inhrelid from pg_inherits),
+               reached (oid) as (
                    select to_regclass(path)::oid from unnest(%s::text[]) path
                    union
-                   select ev_class from reached join pg_depend on refobjid = reached.oid
-                   join pg_rewrite on pg_rewrite.oid = objid and classid = 'pg_rewrite'::regclass)
+                   select reader from reached join reads on source = oid)
                select oid::regclass::text from reached join pg_class using (oid) where relkind = 'm' order by 1""",
             tables,
         )
@@ -120,19 +131,23 @@ class Dependents:
             statements["REPLICA IDENTITY"] = f"alter table {table} replica identity using index {quoted(*identity[0])}"
         return statements
 
-    def put_back(self, statements: dict[str, str]) -> list[str]:
-        """Return the names of those that don't fit the new type."""
-        unfit = []
+    def put_back(self, statements: dict[str, str], may_drop_broken: bool) -> list[str]:
+        """Return the names of those that don't fit the new type. One may need another first, as a foreign key does."""
         self.run("set constraints all immediate")  # No index can be made while a foreign key waits for its check.
-        for name, statement in statements.items():
-            try:
-                self.run(f"savepoint dependent; {statement}")
-            except errors.InsufficientPrivilege as error:
-                cause = error.diag.message_primary
-                raise KioskoError(
-                    f"{name} must be made again for a new type, but: {cause}. Grant that, or drop it."
-                ) from None
-            except (psycopg2.ProgrammingError, psycopg2.DataError, psycopg2.IntegrityError, psycopg2.NotSupportedError):
-                self.run("rollback to savepoint dependent")
-                unfit.append(name)
-        return unfit
+        unfit = {name: each for name, each in statements.items() if not self._fits(name, each, may_drop_broken)}
+        return self.put_back(unfit, may_drop_broken) if 0 < len(unfit) < len(statements) else list(unfit)
+
+    def _fits(self, name: str, statement: str, may_drop_broken: bool) -> bool:
+        try:
+            self.run(f"savepoint dependent; {statement}")
+        except errors.InsufficientPrivilege as error:
+            cause = error.diag.message_primary
+            raise KioskoError(
+                f"{name} must be made again for a new type, but: {cause}. Grant that, or drop it."
+            ) from None
+        except _UNFIT as error:
+            if isinstance(error, psycopg2.IntegrityError) and not may_drop_broken:
+                raise
+            self.run("rollback to savepoint dependent")
+            return False
+        return True

@@ -105,6 +105,7 @@ class RoleSchema:
         try:
             self._run("set transaction isolation level read committed")
             self._run(f"set local search_path = pg_catalog; set local lock_timeout = '{LOCK_TIMEOUT}'")
+            self._run("set local quote_all_identifiers = off")  # Types are compared by their names.
             if exclusive:  # Two loads at once would double the rows.
                 self._run(f"lock table {self._state} in exclusive mode")
             yield
@@ -243,7 +244,7 @@ class RoleSchema:
         made = self._add_columns(table, stored)
         self._delete(table.name, stored, delete)
         rows = self._copy(table, queries) if send else 0
-        unfit = self._dependents.put_back(indexes)
+        unfit = self._dependents.put_back(indexes, may_drop_broken=stored.exposure != table.exposure)
         was_closed = stored.is_withdrawn and bool(stored.columns)
         failure = resample(self._run, path) if delete or was_closed or stored.has_old_sample else None
         if failure and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
@@ -348,9 +349,10 @@ class RoleSchema:
                 f"The column {' or '.join(nested)} has a value that isn't valid JSON, such as NaN or Infinity, "
                 "which PostgreSQL can't store. Replace it in the model."
             )
+        date = "a date before 4713 BC, or for " if isinstance(error, errors.DatetimeFieldOverflow) else ""
         return (
             f"PostgreSQL refuses one of its values, with error {error.pgcode}. "
-            "Look for an index, constraint, trigger or generated column of yours that fails on it."
+            f"Look for {date}an index, constraint, trigger or generated column of yours that fails on it."
         )
 
     def _describe(self, table: ServedTable) -> None:

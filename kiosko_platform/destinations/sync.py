@@ -156,9 +156,13 @@ def _finish(workspace: Workspace, target: Target, schema: "RoleSchema", served: 
 
 
 def _remove(workspace: Workspace, target: Target, schema: "RoleSchema") -> None:
-    _withdraw_others(workspace, target, schema, ())
-    _report_leftovers(workspace, target, schema.tidy({}))
-    if not schema.read():
+    before = None
+    while (left := set(schema.read() or ())) != before:  # One table's foreign key may have held up another.
+        before = left
+        _withdraw_others(workspace, target, schema, ())
+        leftovers = schema.tidy({})
+    _report_leftovers(workspace, target, leftovers)
+    if not left:
         schema.drop()
         workspace.target("records", *note_path(target.url_env, target.role)).unlink(missing_ok=True)
 

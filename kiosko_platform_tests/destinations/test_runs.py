@@ -1,6 +1,8 @@
 """Destinations in real runs: the assets, deletions, and a server that is down or dies."""
 
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -272,6 +274,18 @@ def test_a_server_that_dies_in_the_middle_keeps_the_old_rows_and_the_next_run_fi
     bi.sql("drop function stall cascade")
     assert bi.send() == ""
     assert bi.values("select count(*) from analyst.visits") == [50_002]
+
+
+def test_a_session_that_is_ended_during_a_load_prints_no_row(bi):
+    bi.send()
+    bi.sql("create index on finance.visits (email); create index on finance.visits (id)")
+    bi.visit(D2, *many(200_000, "secret"))
+    loading = "select pg_terminate_backend(pid) from pg_stat_progress_copy where tuples_processed > 5000"
+    command = [sys.executable, "-m", "kiosko_platform", "run"]
+    with subprocess.Popen(command, cwd=bi.root, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        wait_for(lambda: bi.sql(f"{loading} and relid = 'finance.visits'::regclass"), 60)
+        printed = run.communicate()[0]
+    assert "was not sent" in printed and "secret" not in printed and "Traceback" not in printed
 
 
 def test_a_server_that_stops_answering_is_given_up(bi):

@@ -173,3 +173,41 @@ def test_a_list_that_is_no_valid_json_is_named(bi):
     destinations = {"bi": {"url_env": "BI_DB", "roles": ["finance"]}}
     bi.declare("policy", roles={"finance": {"tables": {"ratios": "all"}}}, destinations=destinations)
     assert "The column shares has a value that isn't valid JSON" in bi.send()
+
+
+def constraints(bi, table):
+    return bi.values(f"select conname from pg_constraint where conrelid = '{table}'::regclass")
+
+
+def test_a_constraint_that_new_rows_break_outlasts_a_new_type_in_the_same_run(bi):
+    bi.send()
+    bi.sql("alter table finance.people add constraint adult check (age >= 18)")
+    bi.people(type="decimal")
+    rest(bi.deliver("people.csv", "id,email,age\n1,ann@example.org,5\n"))
+    assert "break the constraint adult" in bi.send()
+    assert (constraints(bi, "finance.people"), bi.values("select age from finance.people")) == (["adult"], [30, 40])
+
+
+def test_a_foreign_key_is_made_again_after_the_key_that_it_needs(bi):
+    rest(bi.deliver("staff.csv", "boss,id\n1,1\n1,2\n"))
+    bi.policy(analyst={"staff": "all"})
+    for kind in ("integer", "string"):
+        bi.contract("staff", [{"name": name, "type": kind, "classification": "internal"} for name in ("boss", "id")])
+        assert bi.send() == ""
+        if kind == "integer":
+            bi.sql("alter table analyst.staff add primary key (id), add foreign key (boss) references analyst.staff")
+    assert constraints(bi, "analyst.staff") == ["staff_boss_fkey", "staff_pkey"]
+
+
+def test_a_server_that_quotes_all_names_has_no_column_retyped(bi):
+    bi.sql(f"alter database {bi.database} set quote_all_identifiers = on")
+    assert bi.send() == "" and bi.is_current()
+
+
+def test_one_run_removes_a_destination_whose_tables_refer_to_each_other(bi):
+    bi.visit(D2, "2,bob@example.org")
+    bi.send()
+    bi.sql("alter table finance.people add primary key (id)")
+    bi.sql("alter table finance.visits add foreign key (id) references finance.people")
+    bi.policy(sent=())
+    assert (bi.send(), bi.tables("finance")) == ("", [])

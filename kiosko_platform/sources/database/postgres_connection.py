@@ -2,10 +2,13 @@
 
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from types import TracebackType
 from typing import Any
 
 import psycopg2
@@ -21,6 +24,20 @@ _ABOUT_SYNTAX_OR_A_NAME = ("42601", "42602", "42704", "42883", "42P01", "3F000")
 _OF_NAMES_IN_VALUES = ("42703", "0A000")
 """Users' SQL may raise these too for a value. Kiosko's own raises them only for a table's columns."""
 _LARGEST_SETTING = 2**31 - 1
+_printed = threading.local()
+
+
+@dataclass(frozen=True)
+class _QuietHook:
+    """If the server ends a session in a COPY, psycopg2 prints the error, which quotes a row, and raises another."""
+
+    usual: Callable[..., object]
+
+    def __call__(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if isinstance(error, SystemError) and isinstance(error.__cause__, psycopg2.Error):
+            _printed.error = error.__cause__
+        else:
+            self.usual(kind, error, traceback)
 
 
 @contextmanager
@@ -32,10 +49,14 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS, is_source:
     options["tcp_user_timeout"] = min((timeout_seconds + 1) * 1000, _LARGEST_SETTING)
     # Even an empty value would keep libpq from taking PGPASSWORD and the like.
     options |= {key: value for key, value in login.items() if value} | url.options | {"client_encoding": "utf8"}
+    if not isinstance(sys.excepthook, _QuietHook):
+        sys.excepthook = _QuietHook(sys.excepthook)
+    _printed.error = None
     try:
         with closing(_log_in(options)) as connection:
             yield connection
-    except psycopg2.Error as error:
+    except psycopg2.Error as raised:
+        error = _printed.error or raised
         if _may_quote_a_value(error, is_source):
             cause = f"error {error.pgcode}, {_error_name(str(error.pgcode))}"
         else:
