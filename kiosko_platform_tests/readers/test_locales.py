@@ -162,6 +162,20 @@ def test_a_month_whose_name_also_means_something_else_is_never_misread(locale):
         assert all(text == str(day) or text.startswith("x ") for text, day in zip(found, days, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("source", "text", "expected"),
+    [
+        *(({"locale": "fr"}, "1.250", None), ({"locale": "de_CH"}, "1,250", None), ({"locale": "fr"}, "1,250", 1.25)),
+        *(({"locale": "de"}, "1.250", 1250), ({"locale": "de_AT"}, "1.250", 1250), ({"locale": "en"}, "1,250", 1250)),
+        *(({"locale": "fr"}, "1.250,5", 1250.5), ({"locale": "fr", "decimal_mark": ","}, "1.250", 1250)),
+    ],
+)
+def test_a_locale_settles_only_the_thousands_separator_that_it_writes(source, text, expected):
+    result = run_full_gate(pl.DataFrame({"x": [text]}), contract({"name": "x", "type": "float"}, source=source))
+    assert result.clean["x"].to_list() == ([expected] if expected else [])
+    assert expected or "can be read two ways: set source.decimal_mark" in str(result.quarantine.row(0))
+
+
 @pytest.mark.parametrize("amount", ["1'234.50", "1 234,50"])
 def test_a_locale_that_writes_money_with_another_mark_takes_both(amount):
     terms = contract({"name": "x", "type": "decimal"}, source={"locale": "fr_CH"})

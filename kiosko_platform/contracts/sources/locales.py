@@ -19,6 +19,8 @@ _CONTEXTS, _WIDTHS = ("format", "stand-alone"), ("abbreviated", "wide")
 class Locale:
     decimal_mark: Literal[".", ","] | None
     """None if it has one for money and another for other numbers, as `fr_CH` does."""
+    groups_with_other_mark: bool
+    """As `de` writes 1.250. `fr` writes 1 250, so a 1.250 may come from a system with a decimal point."""
     order: str
     """Of day, month and year in a date of digits, such as `dmy`."""
     named_order: str | None
@@ -73,6 +75,7 @@ def locale_named(name: str) -> Locale:
     mark: Literal[".", ","] = "," if symbols["decimal"] == "," else "."
     return Locale(
         decimal_mark=mark if symbols.get("currencyDecimal", mark) == mark else None,
+        groups_with_other_mark=not {symbols["group"], symbols.get("currencyGroup")}.isdisjoint(".,"),
         order=order,
         named_order=None if named_order[0] == "y" else named_order,
         months=months,

@@ -8,6 +8,7 @@ import polars as pl
 
 from kiosko_platform.contracts.column_types import dtype_of
 from kiosko_platform.contracts.contract import Column
+from kiosko_platform.contracts.sources.locales import locale_named
 from kiosko_platform.contracts.sources.source import SourceConfig
 
 _GAPS = "[ '\u2019\u00a0\u202f\u2009]"
@@ -88,8 +89,18 @@ def quick_numbers(text: pl.Expr, column: Column, mark: str | None, samples: Sequ
     return pl.when(~text.str.contains(rf"[eE]|\.[0-9]{{{column.scale + 1}}}")).then(value)
 
 
-def read_numbers(text: pl.Series, column: Column, mark: str | None) -> pl.Series:
+def _is_foreign_to_locale(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Expr:
+    """As `1.250` is in French, where a point is neither the decimal mark nor what groups thousands."""
+    locale = locale_named(source.locale) if source.locale and not source.decimal_mark else None
+    if not locale or not locale.decimal_mark or locale.groups_with_other_mark:
+        return pl.lit(False)
+    return text.str.contains(_alone(_two_ways(_OTHER[locale.decimal_mark]), column.unit))
+
+
+def read_numbers(text: pl.Series, column: Column, source: SourceConfig) -> pl.Series:
     """Any spelling that has one reading."""
+    cell, mark = pl.first(), source.mark
+    text = text.to_frame().select(pl.when(~_is_foreign_to_locale(cell, column, source)).then(cell)).to_series()
     values = _read(text, column, mark)
     for shown in () if mark else ".,":
         if len(at := text.str.ends_with(TAGS[shown]).arg_true()):
@@ -139,7 +150,9 @@ def number_advice(text: pl.Expr, column: Column, source: SourceConfig) -> pl.Exp
         advice = f"can be read two ways: {fix}"
     signs = text.str.replace(column.unit, "", literal=True) if column.unit else text
     return (
-        pl.when(unsettled)
+        pl.when(_is_foreign_to_locale(text, column, source))
+        .then(pl.lit("can be read two ways: set source.decimal_mark"))
+        .when(unsettled)
         .then(pl.lit(advice))
         .when(text.str.contains(r"^-?[0-9]+\.[0-9]*(?:0{9}|9{9})[0-9]{0,3}[1-9]$"))
         .then(pl.lit("has a float's rounding error in its last places: round it at the source"))

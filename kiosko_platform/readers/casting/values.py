@@ -111,7 +111,7 @@ def _completed(
     # East Asian keyboards type digits and signs at full width.
     narrow = unusual.str.replace_many(_FULL_WIDTH)
     if column.type in NUMBERS:
-        read = read_numbers(narrow, column, source.mark)
+        read = read_numbers(narrow, column, source)
     elif column.type in TIMES:
         read = read_times(narrow, column, source)
     else:
