@@ -38,8 +38,7 @@ def test_a_draft_has_the_declared_keys_and_publishes_the_table(shop, database):
     assert (columns["price"].type, columns["price"].scale, columns["price"].nullable) == ("decimal", 3, True)
     assert columns["email"].pii
     assert "example.org" not in text
-    if database.kind != "sqlite":
-        assert columns["shop"].type == "string"
+    assert columns["shop"].type == "string"
     assert shop.settle().verdict.passed
     assert ids(shop) == list(range(20))
     assert "has a contract already" in draft(shop, "sales", "--name=again", status=2)
@@ -146,3 +145,23 @@ def test_a_nul_in_a_value_or_a_column_named_true_stops_no_draft_and_hides_no_row
     draft(shop, "sales", "--day-column=day")
     assert shop.workspace.project.contract("sales").daily
     assert len(polled_sources(shop.workspace)[0].poll().items) == 2
+
+
+@only("sqlite")
+def test_a_draft_leaves_out_keys_that_only_sqlite_would_take(shop, database):
+    database("create table kinds (code text collate nocase primary key)")
+    database("create table prices (kind text references kinds, store int, day text, primary key (kind, store))")
+    database("insert into kinds values ('FOOD')")
+    database("insert into prices values ('food', null, '2026-03-02'), ('FOOD', 1, '2026-03-03')")
+    draft(shop, "kinds")
+    draft(shop, "prices")
+    shop.settle()
+    assert (shop.table("prices").height, str(shop.table("prices")["day"].dtype)) == (2, "Date")
+
+
+@only("sqlite")
+def test_a_query_that_repeats_a_name_is_asked_for_aliases(shop, database):
+    database("create table sales (id int)")
+    source = {"database": {"url_env": "SHOP_DB", "query": "select * from sales, sales again"}}
+    shop.declare("sales", dataset="sales", owner="o", source=source, schema=[{"name": "id", "type": "integer"}])
+    assert 'several columns the name "id"' in shop.kiosko("run", status=1).output

@@ -22,9 +22,12 @@ class DeclaredTable:
     def set_types(self, columns: dict[str, Proposal], draft: Contract, profiles: Mapping[str, Profile]) -> None:
         for header, (kind, scale) in self.definition.types.items():
             name = _name_in(draft, header)
-            if header in self.definition.may_be_json and columns[name].keys["type"] == "json":
+            seen, others = columns[name].keys["type"], self.definition.may_be.get(header, ())
+            if seen in others:
                 continue
             columns[name] = Proposal({"name": name, "type": kind} | ({"scale": scale} if scale else {}))
+            if seen == "integer" and "decimal" in others:
+                columns[name].set("type", kind, "The database declares text. If these are counts, write integer.")
             if kind in NUMBERS:
                 note_misfits(columns[name], profiles[name], ".")
 

@@ -239,7 +239,7 @@ class MySqlReader(DatabaseReader):
             if nullable == "NO":
                 table.not_null.append(column)
             if kind == "longtext":  # MariaDB's JSON is that too.
-                table.may_be_json.append(column)
+                table.may_be[column] = ("json",)
         constraints = f"""
             select constraint_name, column_name, concat(referenced_table_schema, '.', referenced_table_name),
                 referenced_column_name

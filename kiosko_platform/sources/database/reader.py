@@ -46,8 +46,8 @@ class TableDefinition:
     not_null: list[str] = field(default_factory=list)
     foreign_keys: dict[str, DeclaredForeignKey] = field(default_factory=dict)
     """By the constraint's name."""
-    may_be_json: list[str] = field(default_factory=list)
-    """Text columns whose values must tell."""
+    may_be: dict[str, tuple[ColumnType, ...]] = field(default_factory=dict)
+    """For a text column in which the database keeps other types too, those that its values may show."""
 
     def add_reference(self, constraint: str, column: str, table: str, target: str) -> None:
         self.foreign_keys.setdefault(constraint, DeclaredForeignKey(table, {})).columns[column] = target
@@ -59,7 +59,7 @@ class TableDefinition:
             self.primary_key if all(name in names for name in self.primary_key) else [],
             [name for name in self.not_null if name in names],
             {name: key for name, key in self.foreign_keys.items() if all(each in names for each in key.columns)},
-            self.may_be_json,
+            self.may_be,
         )
 
 

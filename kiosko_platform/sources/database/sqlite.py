@@ -15,12 +15,14 @@ from stat import S_ISGID, S_IWGRP, S_IWUSR
 from threading import Event
 from typing import Any
 
+from kiosko_platform.contracts.contract import ColumnType
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
 from kiosko_platform.interrupts import interruptible
 from kiosko_platform.sources.connecting import SourceError, silent_for
 from kiosko_platform.sources.database.reader import (
     Checksum,
     DatabaseReader,
+    DeclaredForeignKey,
     TableDefinition,
     bytes_as_text,
     unambiguous_number,
@@ -32,6 +34,9 @@ _COMMIT_SECONDS = 60
 _LOCK_SECONDS, _PAUSE = 30, 0.25
 _QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)\"""", re.DOTALL)
 _BEFORE_A_VALUE = re.compile(r"""[:'"\[]| near """)
+_TEXT_AFFINITY = re.compile(r"(?!.*INT).*(?:CHAR|CLOB|TEXT)", re.IGNORECASE)
+_KEPT_AS_TEXT: tuple[ColumnType, ...] = ("string", "decimal", "float", "boolean", "date", "timestamp", "json")
+"""All but integers: digits that are declared as text are a code, such as a postcode."""
 _MODE_OFFSET, _WAL_MODE = 18, b"\x02"
 
 
@@ -141,9 +146,13 @@ class SqliteReader(DatabaseReader):
         """Even for no rows, SQLite may compute a part of a view."""
         was_unlimited = self.deadline == math.inf
         self._expect_a_row()
-        described = self.connection.execute(f"select * from {self.relation} limit 0").description
+        names = [name for name, *_ in self.connection.execute(f"select * from {self.relation} limit 0").description]
         self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
-        return [name for name, *_ in described]
+        # SQLite numbers a repeated name, and from the sixth on at random.
+        for name, _, number in (each.rpartition(":") for each in names if self.config.query):
+            if number.isdigit() and name.lower() in map(str.lower, names):
+                raise SourceError(f'Its query gives several columns the name "{name}". Give each an alias.')
+        return names
 
     def column_names(self) -> list[str]:
         return self._names
@@ -191,16 +200,31 @@ class SqliteReader(DatabaseReader):
         return write_csv(path, self._names, rows, rewrite)
 
     def definition(self) -> TableDefinition:
-        """It has no types, as SQLite doesn't keep a column to its declared one."""
-        name = str(self.config.table).rpartition(".")[2]
-        required = self.connection.execute("select name from pragma_table_xinfo(?) where `notnull`", [name])
-        table = TableDefinition(primary_key=self._primary_key(name), not_null=[column for (column,) in required])
+        """Of the types it has only text. The others don't tell a count from money, or a number from a time."""
+        name, table = str(self.config.table).rpartition(".")[2], TableDefinition()
+        columns = "select name, type, `notnull` from pragma_table_xinfo(?)"
+        for column, kind, is_required in self.connection.execute(columns, [name]).fetchall():
+            table.not_null += [column] if is_required else []
+            if _TEXT_AFFINITY.match(kind):
+                table.types[column], table.may_be[column] = ("string", None), _KEPT_AS_TEXT
+        key = self._primary_key(name)
+        has_null = " or ".join(["0", *(f"{self.quoted(column)} is null" for column in key)])  # SQLite allows that.
+        if not self.connection.execute(f"select 1 from {self.quoted(name)} where {has_null} limit 1").fetchall():
+            table.primary_key = key
         references = "select id, seq, `from`, `table`, `to` from pragma_foreign_key_list(?) order by id, seq"
         for constraint, position, column, other_table, other in self.connection.execute(references, [name]).fetchall():
             # A foreign key that names no column means the other table's primary key.
             for target in [other] if other else self._primary_key(other_table)[position : position + 1]:
                 table.add_reference(str(constraint), column, other_table, target)
+        table.foreign_keys = {name: key for name, key in table.foreign_keys.items() if self._compares_exactly(key)}
         return table
+
+    def _compares_exactly(self, key: DeclaredForeignKey) -> bool:
+        """Under the other column's collation, such as NOCASE, rows match that Kiosko would hold."""
+        sql = """select columns.name from pragma_index_list(?) indexes, pragma_index_xinfo(indexes.name) columns
+                 where indexes.`unique` and columns.key and upper(columns.coll) <> 'BINARY'"""
+        inexact = {str(name).lower() for (name,) in self.connection.execute(sql, [key.table])}
+        return inexact.isdisjoint(map(str.lower, key.columns.values()))
 
     def _primary_key(self, table: str) -> list[str]:
         sql = "select name from pragma_table_info(?) where pk order by pk"
