@@ -1,6 +1,6 @@
 """Who gains or loses access to what between two versions of a project, once all is approved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kiosko_platform.authoring.diff import Kind
@@ -23,9 +23,14 @@ class AccessChange:
     gained: bool
 
 
-def access_changes(old: Project, before: ProjectAccess, new: Project, after: ProjectAccess) -> list[AccessChange]:
+def access_changes(
+    old: Project, before: ProjectAccess, new: Project, after: ProjectAccess, new_names: Mapping[str, str]
+) -> list[AccessChange]:
     """The gains first. A gain of protected values counts as lowered protection, and a loss as breaking."""
-    old_views, new_views = _served_views(old, before), _served_views(new, after)
+    old_views = {
+        (role, new_names.get(table, table)): view for (role, table), view in _served_views(old, before).items()
+    }
+    new_views = _served_views(new, after)
     changes: list[AccessChange] = []
     for role, table in new_views | old_views:
         was, now = old_views.get((role, table)), new_views.get((role, table))
@@ -61,8 +66,8 @@ def _column_changes(
         if now and gained and (was or _shows_protected_values(now, after.tables[table].protections[name])):
             kind = "lowered"
         texts = (
-            _masking_text(masking, access.tables[table].protections[name]) if masking else None
-            for masking, access in ((was, before), (now, after))
+            _masking_text(masking, access.tables[view.table.name].protections[name]) if masking and view else None
+            for masking, view, access in ((was, old, before), (now, new, after))
         )
         yield name, AccessChange(kind, role, table, (), next(texts), next(texts), gained)
 

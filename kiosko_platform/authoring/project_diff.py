@@ -54,9 +54,11 @@ class ProjectDifference:
 def compare_projects(old: Project, new: Project) -> ProjectDifference:
     before, after = declared_access(old), declared_access(new)
     tables, reached = [], set[str]()
-    access = access_changes(old, before, new, after)
+    pairs = list(_paired(old, new))
+    new_names = {was.name + end: now.name + end for was, now in pairs if was and now for end in ("", "_history")}
+    access = access_changes(old, before, new, after, new_names)
     roles = {change.role for change in access}
-    for was, now in _paired(old, new):
+    for was, now in pairs:
         due = None
         if was and now and was.contract and now.contract:
             declared = compare(was.contract, now.contract).changes

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -34,6 +35,13 @@ def git(folder, *words):
 def test_equal_projects_have_no_changes(new):
     new.edit("contracts/policy.yaml", "roles:", "roles:  # Agreed.")
     assert kiosko("contract", "diff", new.root.with_name("old"), project=new.root).stdout == "No changes.\n"
+
+
+def test_a_renamed_dataset_gives_no_role_anything_new(new):
+    for path in (new.root / "contracts").rglob("*.yaml"):
+        path.write_text(re.sub(r"(?<![/\w])(customers|shipments)(?=_history|[:\s])", r"\1_2", path.read_text()))
+    found = diff(new, 1)
+    assert access(found) == [] and ("customers_2", "breaking", None, "dataset") in changes(found)
 
 
 def test_raw_pii_names_the_columns_that_the_role_gains(new):
