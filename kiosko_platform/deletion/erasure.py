@@ -6,6 +6,7 @@ import polars as pl
 
 from kiosko_platform.contracts.contract import Column
 from kiosko_platform.deletion.legal_hold import refuse_under_hold
+from kiosko_platform.deletion.retirement import removed_datasets
 from kiosko_platform.errors import KioskoError
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher, erasure_key, token_of
 from kiosko_platform.ingest.write_modes import write_mode_of
@@ -22,6 +23,11 @@ def erasure_of(
     workspace: Workspace, dataset: str, name: str, value: str, reason: str, apply: bool
 ) -> tuple[Erased, ErasureMatcher]:
     """The log's entry for the person with this value in this column, and what finds their records."""
+    if dataset in removed_datasets(workspace):
+        raise KioskoError(
+            f"{dataset} has stored data, but no contract. Put its contract back to erase one person, "
+            f"or delete all of it: kiosko source retire {dataset}"
+        )
     contract = workspace.project.contract(dataset)
     if name not in contract.by_name:
         raise KioskoError(f'{dataset} has no column "{name}". {suggest(name, contract.by_name)}')

@@ -100,6 +100,7 @@ def test_a_removed_dataset_is_an_incident_until_it_is_retired_and_erased_people_
     books.grant()
     books.settle()
     assert "kiosko source retire s" in books.incidents()["removed dataset"].summary
+    assert "Put its contract back" in books.apply("forget", "s", "id=2", status=2).stderr
     assert "add --apply" in books.kiosko("source", "retire", "s", "--reason", "unused").stdout
     assert books.stored("b@example.org")
     books.apply("source", "retire", "s")
