@@ -16,8 +16,18 @@ def lint_project(project: Project) -> list[str]:
     advice = []
     for table in (table for table in project.tables.values() if not table.history_of):
         file = read_yaml(project.root / table.path, table.path)
-        advice += [file.problem(*each) for each in _advice(table.declared)]
+        advice += [file.problem(*each) for each in (*_advice(table.declared), *_about_zones(table.contract, project))]
     return advice
+
+
+def _about_zones(contract: Contract | None, project: Project) -> Iterator[tuple[Location, str]]:
+    schedule = project.policy.schedule
+    if contract and contract.source.timezone != schedule.timezone and "timezone" not in schedule.model_fields_set:
+        yield (
+            ("source", "timezone"),
+            "models cast times to dates in this zone, but kiosko query does so in UTC. "
+            f"Under schedule in policy.yaml, add timezone: {contract.source.timezone}",
+        )
 
 
 def lint_files(paths: tuple[Path, ...]) -> list[str]:

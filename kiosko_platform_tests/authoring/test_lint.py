@@ -67,3 +67,11 @@ def test_advice_gives_the_line_and_is_no_failure(contracts):
 def test_a_habit_from_another_tool_gets_its_translation(contracts, file, text, advice):
     (contracts / file).write_text(text)
     assert advice in kiosko("contract", "lint", project=contracts.parent, status=2).stderr
+
+
+def test_a_source_s_time_zone_needs_the_project_to_name_one(shop):
+    shop.contract("s", [{"name": "at", "type": "timestamp"}], "s.csv", {"timezone": "Europe/Berlin"})
+    shop.declare("policy", roles={})
+    assert "Under schedule in policy.yaml, add timezone: Europe/Berlin" in shop.kiosko("contract", "lint").stdout
+    shop.declare("policy", schedule={"timezone": "UTC"})
+    assert shop.kiosko("contract", "lint").stdout == "No mistakes in the project.\n"

@@ -26,7 +26,9 @@ _IGNORED = """\
 __pycache__/
 """
 _EMPTY_POLICY = """\
-schedule: {at: "09:00", timezone: UTC}
+schedule:
+  at: "09:00"
+  # timezone: Europe/Madrid  # Also for the times and dates of `kiosko query`. By default UTC.
 # What isn't granted here is denied. For a first role, take the # off the lines below, and name your own tables.
 #roles:
 #  analyst:
