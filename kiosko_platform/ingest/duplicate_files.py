@@ -123,15 +123,21 @@ def copies_of_other_days(
 
 
 def _must_stay_out(partition: Partition, copy: Received, other_day: date) -> bool:
-    """With no event time, two days may well have the same records, as of a price list.
+    """With no event time, two days may well have the same records, as of a price list."""
+    if copy.sha256 in _published_contents(partition) or is_swap(partition, copy.sha256, other_day):
+        return False
+    return _is_dated(partition, copy, other_day)
 
-    A file that this day has published stays. Two days that were delivered under each other's names may swap back.
-    """
-    version = partition.record and partition.record.published
-    published = {file.sha256 for file in version.files if file.accepted} if version else set()
+
+def is_swap(partition: Partition, sha256: str, other_day: date) -> bool:
+    """Whether the two days came under each other's names, and have both been sent again. Neither may wait then."""
     theirs = {each.sha256 for each in partition.on(other_day).state.latest.values()}
-    is_swap = copy.sha256 not in theirs and not published.isdisjoint(theirs)
-    return copy.sha256 not in published and not is_swap and _is_dated(partition, copy, other_day)
+    return sha256 not in theirs and not theirs.isdisjoint(_published_contents(partition))
+
+
+def _published_contents(partition: Partition) -> set[str]:
+    version = partition.record and partition.record.published
+    return {file.sha256 for file in version.files if file.accepted} if version else set()
 
 
 def _is_dated(partition: Partition, delivery: Received, other_day: date) -> bool:

@@ -16,16 +16,15 @@ from kiosko_platform.gate.verdict import CHECKS, Verdict
 from kiosko_platform.ingest.cache import key_sets_of, remove_unneeded_files, store_rows
 from kiosko_platform.ingest.context import context_of, other_days, without_later_days_that_yield
 from kiosko_platform.ingest.dependencies import dependencies
-from kiosko_platform.ingest.duplicate_files import share_a_record
 from kiosko_platform.ingest.edits.rereading import contract_as_published, require_same_values
 from kiosko_platform.ingest.intake.receive import Receipt, receive
-from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread, unsearchable_files
+from kiosko_platform.ingest.intake.stored_copies import search_after_edit, search_as_reread
 from kiosko_platform.ingest.rechecking import checked_tables
 from kiosko_platform.ingest.references import looked_up_rows, waits_on_references
 from kiosko_platform.ingest.replay import published_marks, write_held_lines
 from kiosko_platform.ingest.selection import Selection, Selector
+from kiosko_platform.ingest.unusable_files import unusable_files
 from kiosko_platform.ingest.write_modes import write_mode_of
-from kiosko_platform.ingest.write_modes.cut_files import CountedFile, broken_off, cut_short
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows
 from kiosko_platform.personal_text import by_shown_name
 from kiosko_platform.readers.chunks import FILE, LINE
@@ -100,14 +99,8 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
-        found = _unusable_replacements(selector, chosen, result) | unsearchable_files(selector, chosen, result)
-        if cut := _cut_short(selector, chosen, result, displaced):
-            found = cut | found
-            compared_days |= {each.partition.day for each in displaced} - {partition.day}
-        found |= _overwritten_by_copies(selector, chosen)
-        for copy in (each for each in chosen.deliveries.values() if each.copy_of and not contract.event_column):
-            found[copy.name] = _published_elsewhere(copy)
-            compared_days.add(copy.copy_of)
+        found, more_days = unusable_files(selector, chosen, result, displaced)
+        compared_days |= more_days
         if not found:
             break
         unusable |= found
@@ -144,29 +137,6 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     )
 
 
-def _overwritten_by_copies(selector: Selector, chosen: Selection) -> dict[str, CheckNote]:
-    """As when one store's file is sent under another's name. It would add no row, and take that store's away."""
-    partition, names, found = selector.partition, selector.state.names, {}
-    with_rows = {file: each.sha256 for file, each in selector.published.items() if each.accepted}
-    for file, (sha256, original) in chosen.copies.items():
-        if with_rows.get(file, sha256) == sha256 or original not in with_rows:
-            continue
-        old, new = (partition.copy_path(selector.state.deliveries[file, each]) for each in (with_rows[file], sha256))
-        if not share_a_record(old, new, partition.contract):
-            text = f"{names[file]} is now a copy of {names[original]}, and its last good version stays. Send its own"
-            found[names[file]] = file_failure("volume", names[file], text)
-    return found
-
-
-def _published_elsewhere(copy: Delivery) -> CheckNote:
-    """With no key and no event time there is no uniqueness check to hold its rows, so the whole file stays out."""
-    text = (
-        f"{copy.name} is the file that was published on {copy.copy_of}, and counts once. Send this day's own. "
-        "If each day's file is a full list, which may be unchanged, set write_mode: replace"
-    )
-    return file_failure("volume", copy.name, text)
-
-
 def _overrule_later_days(partition: Partition, days: set[date]) -> set[date]:
     """Have those that come after this day validated again, so that it doesn't matter which was delivered first."""
     later = {day for day in days if partition.day and day > partition.day}
@@ -199,43 +169,6 @@ def _run_gate(
     schemas = schema_of(selector.partition.contract), quarantine_schema(selector.partition.contract)
     with parquet_writer(output[0], schemas[0]) as accept, parquet_writer(output[1], schemas[1]) as hold:
         return validate(contract, list(chosen.deliveries.values()), replace(context, notes=notes), accept, hold)
-
-
-def _unusable_replacements(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:
-    """Files that would take the place of published rows, and are unreadable, empty or broken off."""
-    found = {}
-    for file, delivery in chosen.deliveries.items():
-        name, earlier, outcome = delivery.name, selector.published.get(file), result.files.get(delivery.name)
-        if not earlier or not earlier.accepted:
-            continue
-        if earlier.sha256 == chosen.inputs[file].sha256:
-            if cause := result.unreadable.get(name):
-                raise UnfitError(f"A published file can't be read with the new contract, so nothing changed: {cause}")
-        elif not outcome:
-            found[name] = file_failure("validity", name, f"{result.unreadable[name]} Its last good version stays")
-        elif outcome.rows == outcome.malformed and (outcome.rows or not selector.partition.contract.rows_move):
-            what = "no well-formed record" if outcome.rows else "no rows"
-            text = f"{name} now has {what}, and its last good version stays"
-            found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
-        elif selector.partition.contract.source.files:
-            before = CountedFile(selector.partition, selector.state.deliveries[file, earlier.sha256], earlier.accepted)
-            found |= broken_off([before], [CountedFile(selector.partition, chosen.inputs[file], outcome.rows)])
-    return found
-
-
-def _cut_short(
-    selector: Selector, chosen: Selection, result: ValidationResult, earlier: list[CountedFile]
-) -> dict[str, CheckNote]:
-    partition, names = selector.partition, selector.state.names
-    if not earlier or not partition.contract.source.files:  # An extract is whole, or fails.
-        return {}
-    read = {file: each for file, each in chosen.inputs.items() if names[file] in result.files}
-    files = [CountedFile(partition, each, result.files[names[file]].rows) for file, each in read.items()]
-    found = cut_short(files, earlier, partition.contract.sla.row_count)
-    for file, published in selector.published.items():
-        if file in read and read[file].sha256 == published.sha256:
-            found.pop(names[file], None)
-    return found
 
 
 def _with_note(verdict: Verdict, note: CheckNote) -> Verdict:

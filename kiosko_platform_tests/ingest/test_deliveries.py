@@ -203,6 +203,23 @@ def test_one_store_s_file_under_another_s_name_replaces_nothing(shop, key):
     assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2, 3])
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [{"primary_key": ["n"]}, {"event_time": "at"}, {"primary_key": ["n"], "write_mode": "merge", "sequence_by": "at"}],
+)
+def test_yesterday_s_file_under_today_s_name_replaces_nothing_unless_the_two_swap(shop, keys):
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv", **keys)
+    files = f"n,at\n1,{D1} 10:00\n", f"n,at\n2,{D2} 10:00\n"
+    for day, text in zip((D1, D2), files, strict=True):
+        shop.deliver(f"s/{day}.csv", text)
+    shop.settle()
+    shop.deliver(f"s/{D2}.csv", files[0])
+    assert f"is now a copy of s/{D1}.csv" in shop.settle().verdict["volume"].detail
+    assert sorted(shop.table("s")["n"]) == [1, 2]
+    shop.deliver(f"s/{D1}.csv", files[1])
+    assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2])
+
+
 def test_a_shorter_json_array_is_whole_without_a_last_line_break(shop):
     shop.contract("s", [{"name": "n", "type": "integer"}], "s/{date}.json")
     for size, end in ((200, "\n"), (150, "")):
