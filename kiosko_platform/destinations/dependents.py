@@ -11,15 +11,16 @@ from psycopg2 import errors
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.errors import KioskoError
 
-_IDENTITY = """select (select relname from pg_class where oid = indexrelid) from pg_class, pg_index
-               where indrelid = oid and oid = %s::regclass
-                   and (indisreplident or (indisprimary and relreplident = 'd'))"""
+_IDENTITY = """select case when indisreplident then format('using index %%I', own.relname) else 'default' end
+               from pg_index join pg_class own on own.oid = indexrelid join pg_class tbl on tbl.oid = indrelid
+               where indrelid = %s::regclass and (indisreplident or (indisprimary and tbl.relreplident = 'd'))"""
 _UNFIT = (
     psycopg2.ProgrammingError,
     psycopg2.DataError,
     psycopg2.IntegrityError,
     psycopg2.NotSupportedError,
     errors.ProgramLimitExceeded,
+    errors.RaiseException,
 )
 
 
@@ -91,9 +92,16 @@ class Dependents:
 
     def policy_on(self, table: str, column: str) -> str | None:
         """A row policy stays with the old column, which is emptied, and may then let every row through."""
-        sql = """select min(polname) from pg_policy join pg_depend on (classid, objid) = ('pg_policy'::regclass, oid)
-                 join pg_attribute on (attrelid, attnum) = (refobjid, refobjsubid)
-                 where attrelid = %s::regclass and attname = %s"""
+        sql = """with recursive reached (class, id, part) as (
+                     select 'pg_class'::regclass::oid, attrelid, attnum::int from pg_attribute
+                     where attrelid = %s::regclass and attname = %s
+                     union  -- Through views, generated columns and SQL functions.
+                     select case when coalesce(ev_class, adrelid) is null then classid else 'pg_class'::regclass end,
+                         coalesce(ev_class, adrelid, objid), coalesce(adnum, objsubid)
+                     from reached join pg_depend on (refclassid, refobjid) = (class, id) and part in (0, refobjsubid)
+                     left join pg_rewrite r on (classid, objid, rulename) = ('pg_rewrite'::regclass, r.oid, '_RETURN')
+                     left join pg_attrdef d on (classid, objid) = ('pg_attrdef'::regclass, d.oid))
+                 select min(polname) from pg_policy join reached on (class, id) = ('pg_policy'::regclass, oid)"""
         return self.run(sql, table, column)[0][0]
 
     def lift_off(self, table: str, column: str) -> dict[str, str]:
@@ -105,7 +113,7 @@ class Dependents:
                    where attrelid = %s::regclass and attname = %s)
                select conname::text, format('alter table %%s drop constraint %%I', own::regclass, conname),
                    format('alter table %%s add constraint %%I %%s', own::regclass, conname, pg_get_constraintdef(oid))
-               from dependent join pg_constraint on conrelid = own and contype <> 'n' and case
+               from dependent join pg_constraint on conrelid = own and contype <> 'n' and conparentid = 0 and case
                    when contype = 'f' then oid = objid and attnum = any(conkey)
                    else (classid, objid) in (('pg_constraint'::regclass, oid), ('pg_class'::regclass, conindid)) end
                union
@@ -128,7 +136,7 @@ class Dependents:
             statements[f"NOT NULL on {column}"] = f"alter table {table} alter column {quoted(column)} set not null"
         if identity and not self.run(_IDENTITY, table):  # A table that is replicated needs one to be deleted from.
             self.run(f"alter table {table} replica identity full")
-            statements["REPLICA IDENTITY"] = f"alter table {table} replica identity using index {quoted(*identity[0])}"
+            statements["REPLICA IDENTITY"] = f"alter table {table} replica identity {identity[0][0]}"
         return statements
 
     def put_back(self, statements: dict[str, str], may_drop_broken: bool) -> list[str]:

@@ -39,6 +39,10 @@ from kiosko_platform.sources.database.url import DatabaseUrl
 LOCK_TIMEOUT = "10s"
 _COPY_BUFFER = 1 << 16
 _TOO_MANY_COLUMNS = "PostgreSQL counts dropped and retyped columns in its 1,600. Drop the table, and it is sent again."
+_NAME_IS_TAKEN = (
+    "Its name is taken by an object that Kiosko didn't make. Rename or drop that. "
+    "If it is a restored copy of the table, drop it, as no mask or erasure reaches it."
+)
 
 
 class _UndeletableError(KioskoError):
@@ -48,8 +52,9 @@ class _UndeletableError(KioskoError):
 
 class _BrokenConstraintError(KioskoError):
     def __init__(self, error: psycopg2.IntegrityError) -> None:
-        constraint = error.diag.constraint_name or f"NOT NULL on {error.diag.column_name}"
-        super().__init__(f"Its rows break the constraint {constraint}, which isn't Kiosko's. Drop that.")
+        constraint = error.diag.constraint_name or (error.diag.column_name and f"NOT NULL on {error.diag.column_name}")
+        cause = f"break the constraint {constraint}" if constraint else "are refused by a trigger"
+        super().__init__(f"Its rows {cause}, which isn't Kiosko's. Drop that.")
 
 
 @dataclass(frozen=True)
@@ -153,6 +158,13 @@ class RoleSchema:
             name: StoredTable.listed(columns or {}, versions, exposure, comments)
             for name, versions, exposure, comments, columns in found
         }
+
+    def unlisted_tables(self) -> set[str]:
+        """Others' tables in the schema. One of Kiosko's that is restored by itself is among them, as its OID is new."""
+        sql = "select relname from pg_class where relnamespace = to_regnamespace(%s) and relkind in ('r', 'p')"
+        own = self.read() or {}
+        with self._transaction(exclusive=False):
+            return {name for (name,) in self._run(sql, self._schema)} - own.keys()
 
     def materialized_views(self, tables: Collection[str]) -> list[str]:
         """Return the materialized views that people have built on these tables, directly or through other views."""
@@ -264,7 +276,7 @@ class RoleSchema:
         try:
             self._run(f"create table {self._path(name)} ()")
         except (errors.DuplicateTable, errors.DuplicateObject):
-            raise KioskoError("Its name is taken by an object that Kiosko didn't make. Rename or drop that.") from None
+            raise KioskoError(_NAME_IS_TAKEN) from None
         # A database that publishes all its tables, as for Debezium, refuses to delete from one with no identity.
         self._run(f"alter table {self._path(name)} replica identity full")
         self._run(f"insert into {self._state} values (%s::regclass, '{{}}', '{{}}', '{{}}')", self._path(name))

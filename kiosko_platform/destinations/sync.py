@@ -76,6 +76,8 @@ def holds_outdated_rows(workspace: Workspace, target: Target, tables: Collection
     """Whether the database has rows of these tables that the folder hasn't. Raises if it can't be asked."""
     with _changing(workspace, target, target.asset) as schema:
         stored, served = schema.read() or {}, {} if target.removed else served_tables(workspace, target.role)
+        if not schema.unlisted_tables().isdisjoint(served.keys() & tables):
+            return True
     return any(
         table.has_old_sample or table.outdated(served[name])[0] if name in served else table.versions
         for name, table in stored.items()

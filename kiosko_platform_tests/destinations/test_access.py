@@ -8,7 +8,7 @@ import pytest
 from psycopg2.errors import InsufficientPrivilege
 
 from kiosko_platform_tests.destinations.warehouse import Warehouse
-from kiosko_platform_tests.till import D1, D3
+from kiosko_platform_tests.till import D1, D2, D3
 
 pytestmark = pytest.mark.server
 RAW = ["ann@example.org", "bob@example.org"]
@@ -362,7 +362,7 @@ def test_a_key_that_replication_goes_by_can_change_its_type(bi):
     bi.sql("create publication everything for table analyst.people")
     bi.people(type="float")
     assert bi.send() == ""
-    assert bi.values("select indexrelid::regclass::text from pg_index where indisreplident") == ["analyst.people_pkey"]
+    assert bi.values("select relreplident from pg_class where oid = 'analyst.people'::regclass") == ["d"]
 
 
 @pytest.mark.parametrize("has_view", [False, True])
@@ -465,3 +465,54 @@ def test_a_constraint_that_new_rows_break_is_named(bi, constraint):
     bi.sql(f"alter table finance.visits add constraint mine {constraint}")
     bi.visit("2026-03-04", "9,eva@example.org", "9,ida@example.org")
     assert "Its rows break the constraint mine" in bi.send()
+
+
+def test_no_erasure_is_done_while_a_restored_copy_has_a_table_s_name(bi):
+    bi.send()
+    bi.sql("create table finance.copy as table finance.visits; drop table finance.visits")
+    bi.sql("alter table finance.copy rename to visits")
+    forget = ("forget", "visits", "email=bob@example.org", "--reason=asked", "--apply")
+    assert "restored copy" in " ".join(bi.kiosko(*forget, status=1).stdout.split())
+    bi.sql("drop table finance.visits")
+    bi.kiosko(*forget)
+    assert bi.values("select id from finance.visits") == [1]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "create view minors as select id from finance.people where age < 35; "
+        "create policy adults on finance.visits using (id not in (table minors))",
+        "alter table finance.people add minor boolean generated always as (age < 35) stored; "
+        "create policy adults on finance.people using (minor is not true)",
+    ],
+)
+def test_a_row_policy_blocks_the_new_type_of_a_column_that_it_reads_indirectly(bi, policy):
+    bi.send()
+    bi.sql(policy)
+    bi.people(type="float")
+    assert "the row policy adults reads it" in bi.send()
+
+
+@pytest.mark.parametrize("code", ["insufficient_privilege", "check_violation"])
+def test_a_trigger_s_error_quotes_no_value_under_any_code(bi, code):
+    bi.send()
+    bi.sql(
+        f"""create function refuse() returns trigger language plpgsql as
+            $$begin raise exception 'refused %', new.email using errcode = '{code}'; end$$;
+            create trigger refuse before insert on finance.visits for each row execute function refuse()"""
+    )
+    bi.visit(D2, "3,secret@example.org")
+    said = bi.send()
+    assert "was not sent" in said and "secret" not in said and "None" not in said
+
+
+def test_a_column_with_a_foreign_key_to_a_partitioned_table_can_be_revoked(bi):
+    bi.send()
+    bi.sql(
+        """create table ages (age bigint primary key) partition by range (age);
+           create table all_ages partition of ages default; insert into ages values (30), (40);
+           alter table analyst.people add foreign key (age) references ages"""
+    )
+    bi.policy(analyst={"people": ["id"]})
+    assert (bi.send(), bi.columns("analyst.people")) == ("", ["id"])
