@@ -69,6 +69,16 @@ def test_a_country_takes_its_languages_month_names_too():
     assert read("date", "15. Jänner 2026", "15. Januar 2026", source={"locale": "de_AT"}) == ["2026-01-15"] * 2
 
 
+def test_a_tuesday_is_not_march_wherever_it_stands():
+    texts = ("8 dic 2026, mar", "08-dic-26 mar", "mar 8 dic 2026", "mar, 3 mar 2026", "30 ago - sep 2026")
+    *found, two_months = read("date", *texts, source={"locale": "es"})
+    assert found == ["2026-12-08"] * 3 + ["2026-03-03"] and two_months.startswith("x ")
+
+
+def test_a_short_word_for_morning_is_not_skipped_as_a_weekday_s():
+    assert read("timestamp", "04.03.26 12:05 \u0430", source={"locale": "az_Cyrl"})[0].startswith("x ")
+
+
 @pytest.mark.parametrize("locale", ["rof", "vai_Latn"])
 def test_a_numbered_month_is_not_taken_for_the_day(locale):
     assert read("date", "M01 4 2026", source={"locale": locale})[0].startswith("x ")
@@ -173,7 +183,7 @@ def test_a_month_whose_name_also_means_something_else_is_never_misread(locale):
 def test_a_locale_settles_only_the_thousands_separator_that_it_writes(source, text, expected):
     result = run_full_gate(pl.DataFrame({"x": [text]}), contract({"name": "x", "type": "float"}, source=source))
     assert result.clean["x"].to_list() == ([expected] if expected else [])
-    assert expected or "can be read two ways: set source.decimal_mark" in str(result.quarantine.row(0))
+    assert expected or TWO_WAYS in str(result.quarantine.row(0))
 
 
 @pytest.mark.parametrize("amount", ["1'234.50", "1 234,50"])

@@ -71,6 +71,8 @@ def locale_named(name: str) -> Locale:
     has_one_order = all(_order(each) == order for each in layouts)
     fillers |= meanings.keys() - months.keys() - (set() if has_one_order else numbered)
     periods = [known.day_periods[context].get(width, {}) for context in _CONTEXTS for width in _WIDTHS]
+    narrow = known.day_periods["format"].get("narrow", {})
+    fillers -= weekdays & {_plain(narrow[half]) for half in ("am", "pm") if half in narrow}  # It must not be skipped.
     named_order, symbols = _order(known.date_formats["long"]), known.number_symbols["latn"]
     mark: Literal[".", ","] = "," if symbols["decimal"] == "," else "."
     return Locale(

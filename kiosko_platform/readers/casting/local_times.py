@@ -23,11 +23,16 @@ def respelled(text: pl.Series, locale: Locale, column: Column, short_years: bool
 def _dates(days: pl.Series, locale: Locale, column: Column, short_years: bool) -> pl.Series:
     parts, order, named_order = days.to_frame("day"), locale.order, locale.named_order
     words, numbers = pl.col("day").str.extract_all(WORD), pl.col("day").str.extract_all("[0-9]+")
-    month = words.list.eval(pl.element().replace_strict(locale.months, default=None, return_dtype=pl.String))
+    only_months = {word: month for word, month in locale.months.items() if word not in locale.fillers}
+    sure, possible = (
+        words.list.eval(pl.element().replace_strict(each, default=None, return_dtype=pl.String).drop_nulls().unique())
+        for each in (only_months, locale.months)
+    )
+    months = pl.when(sure.list.len() > 0).then(sure).otherwise(possible)  # `mar` is also a Tuesday.
     known = words.list.eval(pl.element().is_in([*locale.months, *locale.fillers])).list.all()
     known &= _is_one_day(pl.col("day"), locale)
-    # A weekday comes before the month, which matters where `mar` is both.
-    parts = parts.with_columns(month=month.list.drop_nulls().list.last(), numbers=numbers, known=known)
+    only = pl.when(months.list.len() == 1).then(months.list.first())
+    parts = parts.with_columns(month=only, numbers=numbers, known=known)
     numbers, named = pl.col("numbers"), pl.col("numbers").list.len() == 2
     first, second, third = (numbers.list.get(n, null_on_oob=True) for n in range(3))
     starts_with_year = pl.when(named).then((named_order or order)[0] == "y").otherwise(order[0] == "y")
