@@ -165,3 +165,15 @@ def test_a_query_that_repeats_a_name_is_asked_for_aliases(shop, database):
     source = {"database": {"url_env": "SHOP_DB", "query": "select * from sales, sales again"}}
     shop.declare("sales", dataset="sales", owner="o", source=source, schema=[{"name": "id", "type": "integer"}])
     assert 'several columns the name "id"' in shop.kiosko("run", status=1).output
+
+
+@only("sqlite")
+def test_text_that_refers_to_an_integer_is_drafted_as_one(shop, database):
+    database("create table stores (id integer primary key)")
+    database("create table sales (id integer primary key, store text references stores)")
+    database("insert into stores values (7)")
+    database("insert into sales values (1, '007')")
+    draft(shop, "stores")
+    draft(shop, "sales")
+    shop.settle()
+    assert shop.table("sales")["store"].to_list() == [7]

@@ -216,8 +216,14 @@ class SqliteReader(DatabaseReader):
             # A foreign key that names no column means the other table's primary key.
             for target in [other] if other else self._primary_key(other_table)[position : position + 1]:
                 table.add_reference(str(constraint), column, other_table, target)
+                if column in table.may_be and self._is_integer(other_table, target):  # Then '007' refers to 7.
+                    table.types[column], table.may_be[column] = ("integer", None), ()
         table.foreign_keys = {name: key for name, key in table.foreign_keys.items() if self._compares_exactly(key)}
         return table
+
+    def _is_integer(self, table: str, column: str) -> bool:
+        sql = "select 1 from pragma_table_xinfo(?) where name = ? collate nocase and type like '%int%'"
+        return bool(self.connection.execute(sql, [table, column]).fetchall())
 
     def _compares_exactly(self, key: DeclaredForeignKey) -> bool:
         """Under the other column's collation, such as NOCASE, rows match that Kiosko would hold."""
