@@ -17,12 +17,14 @@ from kiosko_platform.authoring.diff import (
 )
 from kiosko_platform.authoring.impact import Impact, reach_of
 from kiosko_platform.contracts.access.policy import Policy
+from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.contracts.model import Model
 from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql.parsing import parse_query
 from kiosko_platform.contracts.tables import Table
 from kiosko_platform.governance.column_protection import ColumnProtection
 from kiosko_platform.governance.table_access import declared_access
+from kiosko_platform.governance.table_state import scope_fingerprint
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
             inherited = _inherited_lowerings(declared, *protections)
             difference = Difference(was.contract, now.contract, gravest_first([*declared, *inherited]))
             changes, due = difference.changes, None if difference.version_ok else difference.version_due
+            changes = gravest_first([*changes, *_reopened_review(was.contract, now.contract, new_names)])
         elif was and now and not (was.contract or now.contract):
             protections = before.tables[was.name].protections, after.tables[now.name].protections
             changes = gravest_first([*_model_changes(was, now), *_model_column_changes(was, now, *protections)])
@@ -82,6 +85,14 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
         [name for name in new.policy.roles | old.policy.roles if name in roles],
     )
     return ProjectDifference(tables, gravest_first(_policy_changes(old.policy, new.policy)), access, affected)
+
+
+def _reopened_review(old: Contract, new: Contract, new_names: Mapping[str, str]) -> Iterator[Change]:
+    """A scope that is only removed stays in force, and so does its review."""
+    covered = scope_fingerprint(new, {}), scope_fingerprint(new, {}, old.scope)
+    if old.status == new.status == "reviewed" and scope_fingerprint(old, new_names) not in covered:
+        reopened = f"served to nobody until: kiosko source review {new.dataset}"
+        yield change_of("breaking", None, "review", "done", reopened)
 
 
 def _inherited_lowerings(

@@ -44,6 +44,17 @@ def test_a_renamed_dataset_gives_no_role_anything_new(new):
     assert access(found) == [] and ("customers_2", "breaking", None, "dataset") in changes(found)
 
 
+def test_a_dropped_reference_shows_that_the_review_reopens(new):
+    for project in (new, Shop(new.root.with_name("old"))):
+        column = {"name": "sku", "type": "string", "classification": "internal"}
+        column |= {} if project is new else {"references": "products.product_id"}
+        project.contract("counts", [column], status="reviewed")
+    assert changes(diff(new, 1)) == [
+        ("counts", "breaking", None, "review"),
+        ("counts", "compatible", "sku", "references"),
+    ]
+
+
 def test_raw_pii_names_the_columns_that_the_role_gains(new):
     new.edit("contracts/policy.yaml", "  analyst:\n", "  analyst:\n    raw_pii: true\n")
     found = diff(new, 1)
