@@ -7,6 +7,7 @@ import polars as pl
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.contracts.write_modes import history_name
 from kiosko_platform.deletion.person import Found
+from kiosko_platform.deletion.related_rows import keys_text
 from kiosko_platform.readers.chunks import RECORD
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.workspace import Workspace
@@ -38,8 +39,8 @@ def misplaced(workspace: Workspace, dataset: str, name: str, value: str) -> Iter
 def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -> Iterator[Found]:
     """Rows whose value differs only in letter case, spaces, punctuation or a country code."""
     wanted, column = pl.select(_bare(pl.lit(value))).item(), pl.col(name)
-    is_text = workspace.project.contract(dataset).by_name[name].type == "string"
-    if not is_text or len(wanted) <= _LONGEST_COMMON_VALUE or "@" in value:
+    contract = workspace.project.contract(dataset)
+    if contract.by_name[name].type != "string" or len(wanted) <= _LONGEST_COMMON_VALUE or "@" in value:
         return
     bare = _bare(column)
     is_alike = bare == wanted
@@ -47,19 +48,20 @@ def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -
         without_code = [digits[size:] for size in (1, 2, 3) if len(digits) - size >= _SHORTEST_PHONE_NUMBER]
         is_alike |= bare.str.contains(f"^0*(?:[0-9]{{0,3}}{'|'.join([digits, *without_code])})$")
     shape = (
-        column.str.replace_all(r"[\w--[\p{Lu}\d_]]", "a").str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\d", "9")
+        column.str.replace_all(r"[\w--[\p{Lu}\d_]]", "x").str.replace_all(r"\p{Lu}", "X").str.replace_all(r"\d", "#")
     )
     for table in (dataset, history_name(dataset), quarantine_name(dataset)):
         for path in sorted(workspace.path("tables", table).glob("*.parquet")):
             if (rows := scan(path)).collect_schema().get(name) != pl.String:
                 continue
-            shapes = rows.filter(is_alike, column.str.strip_chars() != value.strip()).select(shape).collect()[name]
-            if len(shapes):
-                written = " or ".join(shapes.unique().sort())
+            if (found := rows.filter(is_alike, column.str.strip_chars() != value.strip()).collect()).height:
+                shapes = " or ".join(found.select(shape).to_series().unique().sort())
+                keys = "" if table == quarantine_name(dataset) else keys_text(workspace, contract, found)
                 note = (
-                    f"{name} has that value written as {written}. If it is theirs, forget that too, or else add --exact"
+                    f"{name} has that value in another spelling, shaped like {shapes}{keys and f' (key {keys})'}. "
+                    "If it is theirs, forget that spelling too, or else add --exact"
                 )
-                yield Found(workspace.label(path), len(shapes), note)
+                yield Found(workspace.label(path), found.height, note)
 
 
 def _bare(text: pl.Expr) -> pl.Expr:

@@ -103,11 +103,13 @@ def _held_rows(workspace: Workspace, contract: Contract, wanted: pl.Expr) -> pl.
 
 
 def _forget_by(workspace: Workspace, contract: Contract, key: tuple[str, ...], rows: pl.DataFrame) -> str:
-    shown = _keys_text(workspace, contract, rows.unique(key).sort(key))
-    return f"if that is theirs too, forget them by {'/'.join(key)}" + (f" ({shown})" if shown else "")
+    shown = keys_text(workspace, contract, rows.unique(key).sort(key))
+    if len(key) > 1:  # A person is named by one column.
+        return "if that is theirs too, forget that value as well" + (f". See {'/'.join(key)} {shown}" if shown else "")
+    return f"if that is theirs too, forget them by {key[0]}" + (f" ({shown})" if shown else "")
 
 
-def _keys_text(workspace: Workspace, contract: Contract, rows: pl.DataFrame) -> str:
+def keys_text(workspace: Workspace, contract: Contract, rows: pl.DataFrame) -> str:
     """The first rows' keys, if the dataset has one that isn't protected."""
     protections = project_access(workspace).tables[contract.dataset].protections
     key = next((key for key in contract.keys if not any(protections[part].sensitive for part in key)), ())
@@ -124,5 +126,5 @@ def _rows_with(workspace: Workspace, contract: Contract, keys_of_person: pl.Data
             .collect()
         )
         if rows.height:
-            shown = _keys_text(workspace, contract, rows)
+            shown = keys_text(workspace, contract, rows)
             yield Found(f"{name}.{'/'.join(keys_of_person.columns)} of {partition_name(day)}", rows.height, shown)

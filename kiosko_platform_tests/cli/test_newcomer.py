@@ -179,10 +179,10 @@ def test_a_draft_of_a_table_holds_the_text_that_it_says_it_will(shop, monkeypatc
 @pytest.mark.parametrize(
     ("value", "other", "shape"),
     [
-        ("محمد عبد الله", "محمد عبدالله", "aaaa aaaaaaa"),
-        ("राम कुमार सिंह", "रामकुमार सिंह", "aaaaaaaa aaaa"),
-        ("+44 7700 900123", "+44 (0)7700 900123", "+99 (9)9999 999999"),
-        ("Zoë O'Neill", "Zoe\u0308 ONeill", "Aaa AAaaaa"),
+        ("محمد عبد الله", "محمد عبدالله", "xxxx xxxxxxx"),
+        ("राम कुमार सिंह", "रामकुमार सिंह", "xxxxxxxx xxxx"),
+        ("+44 7700 900123", "+44 (0)7700 900123", "+## (#)#### ######"),
+        ("Zoë O'Neill", "Zoe\u0308 ONeill", "Xxx XXxxxx"),
     ],
     ids=["Arabic", "Hindi", "trunk prefix", "decomposed"],
 )
@@ -191,7 +191,7 @@ def test_another_spelling_is_found_in_any_script_and_shown_as_its_shape(shop, va
     shop.deliver("people.csv", f"who\n{value}\n{other}\n")
     shop.settle()
     printed = shop.kiosko("forget", "people", f"who={value}", "--reason=r", "--apply", status=1)
-    assert f"written as {shape}." in " ".join(printed.stdout.split())
+    assert f"shaped like {shape}." in " ".join(printed.stdout.split())
 
 
 def test_forget_names_other_spellings_by_their_shape_until_they_are_forgotten_too(shop):
@@ -202,7 +202,7 @@ def test_forget_names_other_spellings_by_their_shape_until_they_are_forgotten_to
     for place, status in enumerate((1, 1, 0)):
         printed = shop.kiosko("forget", "people", f"mobile={spellings[place]}", "--reason=r", "--apply", status=status)
         text = " ".join(printed.stdout.split())
-        assert ("written as +999999999999 or 99999 999999." in text) == (place == 0) and "900" not in text
+        assert ("shaped like ##### ###### or +############." in text) == (place == 0) and "900" not in text
     assert shop.table("people").height == 2
     for flags, status in (([], 1), (["--exact"], 0)):
         shop.kiosko("forget", "people", "mobile=7700900124", "--reason=r", "--apply", *flags, status=status)
