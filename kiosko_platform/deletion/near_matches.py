@@ -7,7 +7,6 @@ import polars as pl
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.contracts.write_modes import history_name
 from kiosko_platform.deletion.person import Found
-from kiosko_platform.deletion.related_rows import keys_text
 from kiosko_platform.readers.chunks import RECORD
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.workspace import Workspace
@@ -56,9 +55,8 @@ def other_spellings(workspace: Workspace, dataset: str, name: str, value: str) -
                 continue
             if (found := rows.filter(is_alike, column.str.strip_chars() != value.strip()).collect()).height:
                 shapes = " or ".join(found.select(shape).to_series().unique().sort())
-                keys = "" if table == quarantine_name(dataset) else keys_text(workspace, contract, found)
                 note = (
-                    f"{name} has that value in another spelling, shaped like {shapes}{keys and f' (key {keys})'}. "
+                    f"{name} has that value in another spelling, shaped like {shapes}. "
                     "If it is theirs, forget that spelling too, or else add --exact"
                 )
                 yield Found(workspace.label(path), found.height, note)

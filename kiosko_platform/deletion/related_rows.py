@@ -11,6 +11,7 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql.lineage import ColumnRef
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.deletion.person import Found, matching
+from kiosko_platform.gate.failure_reasons import looks_like_an_id
 from kiosko_platform.gate.quarantine import FAILED_CHECKS
 from kiosko_platform.gate.rules.foreign_keys import known_keys
 from kiosko_platform.governance.table_access import project_access
@@ -103,17 +104,18 @@ def _held_rows(workspace: Workspace, contract: Contract, wanted: pl.Expr) -> pl.
 
 
 def _forget_by(workspace: Workspace, contract: Contract, key: tuple[str, ...], rows: pl.DataFrame) -> str:
-    shown = keys_text(workspace, contract, rows.unique(key).sort(key))
+    shown = _keys_text(workspace, contract, rows.unique(key).sort(key))
     if len(key) > 1:  # A person is named by one column.
         return "if that is theirs too, forget that value as well" + (f". See {'/'.join(key)} {shown}" if shown else "")
     return f"if that is theirs too, forget them by {key[0]}" + (f" ({shown})" if shown else "")
 
 
-def keys_text(workspace: Workspace, contract: Contract, rows: pl.DataFrame) -> str:
-    """The first rows' keys, if the dataset has one that isn't protected."""
+def _keys_text(workspace: Workspace, contract: Contract, rows: pl.DataFrame) -> str:
+    """The first rows' keys, if the dataset has one that isn't protected. A shifted field may not be a key."""
     protections = project_access(workspace).tables[contract.dataset].protections
     key = next((key for key in contract.keys if not any(protections[part].sensitive for part in key)), ())
-    keys = ["/".join(map(str, row)) for row in rows.select(key).head(_MOST_KEYS).rows()] if key else []
+    label = pl.concat_str(pl.col(key).cast(pl.String), separator="/")
+    keys = rows.select(label.filter(looks_like_an_id(label))).to_series().head(_MOST_KEYS).to_list() if key else []
     return ", ".join(keys) + (" ..." if 0 < len(keys) < rows.height else "")
 
 
@@ -126,5 +128,5 @@ def _rows_with(workspace: Workspace, contract: Contract, keys_of_person: pl.Data
             .collect()
         )
         if rows.height:
-            shown = keys_text(workspace, contract, rows)
+            shown = _keys_text(workspace, contract, rows)
             yield Found(f"{name}.{'/'.join(keys_of_person.columns)} of {partition_name(day)}", rows.height, shown)

@@ -56,6 +56,21 @@ def have_other_keys(one: Content, other: Content, contract: Contract) -> bool:
     return False
 
 
+def mostly_overlap(one: Content, other: Content, contract: Contract) -> bool:
+    """Whether half of the smaller file's keys, or without a key its records, are in both."""
+    names = contract.version_key or (contract.keys[0] if contract.keys else tuple(contract.by_name))
+
+    def hashes(content: Content) -> pl.Series:
+        columns = [contract.by_name[name] for name in names]
+        parts = (rows.select(names).hash_rows() for rows in _rows(content, contract, columns))
+        return pl.concat([pl.Series(dtype=pl.UInt64), *parts]).unique()
+
+    with suppress(UnreadableError):
+        own, others = hashes(one), hashes(other)
+        return 2 * own.is_in(others.implode()).sum() >= min(len(own), len(others))
+    return False
+
+
 def _records(content: Content, contract: Contract) -> tuple[int, int]:
     """The count and a hash of the well-formed records, whatever their order and spelling."""
     unread = [pl.when(pl.col(name).is_null()).then(text_of(name)) for name in contract.by_name]

@@ -99,13 +99,17 @@ def _reported_key(rules: RuleSet) -> tuple[str, ...]:
     return keys[0] if keys else ()
 
 
+def looks_like_an_id(label: pl.Expr) -> pl.Expr:
+    is_one_short_word = label.str.contains(r"^\w[\w./:#-]*$") & (label.str.len_chars() <= 40)
+    return is_one_short_word & ~label.str.contains(MAY_HOLD_IDENTIFIER)
+
+
 def _row_name(rules: RuleSet, key: tuple[str, ...]) -> pl.Expr:
     """A row's key as text, or null where it may be something else than an id."""
     if not key:
         return pl.lit(None, pl.String)
     label = pl.concat_str(pl.col(key).cast(pl.String), separator="/")
-    is_an_id = [label.str.contains(r"^\w[\w./:#-]*$"), label.str.len_chars() <= 40, pl.col(FAULT).is_null()]
-    is_an_id.append(~label.str.contains(MAY_HOLD_IDENTIFIER))
+    is_an_id = [looks_like_an_id(label), pl.col(FAULT).is_null()]
     if _has_sensitive_columns(rules):
         patterns = {name: str(rules.contract.by_name[name].pattern) for name in key}
         is_an_id += [pl.col(name).str.contains(regex(pattern)) for name, pattern in patterns.items()]

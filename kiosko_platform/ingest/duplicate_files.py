@@ -12,13 +12,15 @@ from kiosko_platform.contracts.contract import TIMES, Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
 from kiosko_platform.ingest.intake.hours import hour_of_file
+from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import LINE, RECORD, Cells
 from kiosko_platform.readers.registry import read_text
-from kiosko_platform.record.days import PartitionVersion
+from kiosko_platform.record.days import PartitionVersion, ValidatedFile
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.discovery import files_of
 
 TEXT = "text"
 
@@ -106,38 +108,34 @@ def copies_of_other_days(
     if contract.combined or (contract.keys and not contract.event_column):
         return {}
     own, found = {each.sha256: each for each in files.values()}, dict[str, date]()
+    before = partition.record and partition.record.published
+    with_rows = {file.sha256 for file in before.files if file.accepted} if before else set()
     for day, version in others.items():
         theirs = state.partition(day)
         for file, sha256 in (key for key in theirs.deliveries if key[1] in own):
             for published in version.files:
                 if published.file != file or not published.accepted or not theirs.is_live(file, published.sha256):
                     continue
+                if with_rows and not contract.event_column and is_being_replaced(partition.on(day), published):
+                    continue
                 corrected = partition.on(day).copy_path(theirs.deliveries[file, published.sha256])
                 if published.sha256 == sha256 or (
                     not contract.keys and share_a_record(partition.copy_path(own[sha256]), corrected, contract)
                 ):
                     found.setdefault(sha256, day)
-    if not contract.event_column:
-        found = {sha256: day for sha256, day in found.items() if _must_stay_out(partition, own[sha256], day)}
+    if not contract.event_column:  # Then two days may well have the same records, as of a price list.
+        found = {sha: day for sha, day in found.items() if sha not in with_rows and _is_dated(partition, own[sha], day)}
     return {file: found[each.sha256] for file, each in files.items() if each.sha256 in found}
 
 
-def _must_stay_out(partition: Partition, copy: Received, other_day: date) -> bool:
-    """With no event time, two days may well have the same records, as of a price list."""
-    if copy.sha256 in _published_contents(partition) or is_swap(partition, copy.sha256, other_day):
-        return False
-    return _is_dated(partition, copy, other_day)
-
-
-def is_swap(partition: Partition, sha256: str, other_day: date) -> bool:
-    """Whether the two days came under each other's names, and have both been sent again. Neither may wait then."""
-    theirs = {each.sha256 for each in partition.on(other_day).state.latest.values()}
-    return sha256 not in theirs and not theirs.isdisjoint(_published_contents(partition))
-
-
-def _published_contents(partition: Partition) -> set[str]:
-    version = partition.record and partition.record.published
-    return {file.sha256 for file in version.files if file.accepted} if version else set()
+def is_being_replaced(partition: Partition, published: ValidatedFile) -> bool:
+    """Days that came under each other's names, and are sent again, must not wait for each other."""
+    latest, files = (
+        partition.state.latest[published.file],
+        files_of(partition.workspace, partition.contract, partition.day),
+    )
+    offered = versions_of(partition, files).get(partition.state.names[published.file], latest.version)
+    return (latest.sha256, latest.version) != (published.sha256, offered)
 
 
 def _is_dated(partition: Partition, delivery: Received, other_day: date) -> bool:

@@ -189,15 +189,18 @@ def test_two_days_that_came_under_each_other_s_names_can_be_sent_again(shop):
     assert shop.table("s")["at"].dt.date().cast(str).to_list() == [D1] * 3 + [D2] * 7
 
 
-@pytest.mark.parametrize("key", [True, False])
-def test_one_store_s_file_under_another_s_name_replaces_nothing(shop, key):
-    shop.contract("s", [{"name": "n", "type": "integer", "unique": key}], "s/{date}_*.csv")
+@pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}, {"primary_key": ["n"], "write_mode": "merge"}])
+@pytest.mark.parametrize("is_south_published", [True, False])
+def test_one_store_s_file_under_another_s_name_replaces_nothing(shop, keys, is_south_published):
+    shop.contract("s", [{"name": "n", "type": "integer"}], "s/{date}_*.csv", **keys)
     shop.deliver(f"s/{D1}_north.csv", "n\n1\n2\n")
-    shop.deliver(f"s/{D1}_south.csv", "n\n3\n")
     shop.settle()
+    shop.deliver(f"s/{D1}_south.csv", "n\n3\n")
+    if is_south_published:
+        shop.settle()
     shop.deliver(f"s/{D1}_north.csv", "n\n3\n")
     record = shop.settle()
-    assert f"north.csv is now a copy of s/{D1}_south.csv" in record.verdict["volume"].detail
+    assert f"it is now a copy of s/{D1}_south.csv" in record.verdict["volume"].detail
     assert (record.trouble, sorted(shop.table("s")["n"])) == ("incomplete", [1, 2, 3])
     shop.deliver(f"s/{D1}_south.csv", "n\n1\n2\n")  # So the two had been swapped.
     assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2, 3])
@@ -205,7 +208,12 @@ def test_one_store_s_file_under_another_s_name_replaces_nothing(shop, key):
 
 @pytest.mark.parametrize(
     "keys",
-    [{"primary_key": ["n"]}, {"event_time": "at"}, {"primary_key": ["n"], "write_mode": "merge", "sequence_by": "at"}],
+    [
+        {"primary_key": ["n"]},
+        {"event_time": "at"},
+        {"primary_key": ["n"], "write_mode": "merge"},
+        {"primary_key": ["n"], "write_mode": "merge", "sequence_by": "at"},
+    ],
 )
 def test_yesterday_s_file_under_today_s_name_replaces_nothing_unless_the_two_swap(shop, keys):
     shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv", **keys)
@@ -218,6 +226,27 @@ def test_yesterday_s_file_under_today_s_name_replaces_nothing_unless_the_two_swa
     assert sorted(shop.table("s")["n"]) == [1, 2]
     shop.deliver(f"s/{D1}.csv", files[1])
     assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2])
+
+
+@pytest.mark.parametrize(("key", "put"), [(True, shutil.copy), (True, shutil.move), (False, shutil.move)])
+def test_a_corrected_file_that_came_under_a_new_name_can_be_put_over_the_wrong_one(shop, key, put):
+    shop.contract("s", [{"name": "n", "type": "integer", "unique": key}, {"name": "v", "type": "integer"}], "s/{date}*")
+    wrong = shop.deliver(f"s/{D1}.csv", "n,v\n1,1000\n2,2000\n")
+    shop.settle()
+    fixed = shop.deliver(f"s/{D1}_fixed.csv", "n,v\n1,10\n2,20\n3,30\n")
+    shop.settle()
+    put(fixed, wrong)
+    assert (shop.settle().trouble, sorted(shop.table("s")["v"])) == (None, [10, 20, 30])
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}])
+def test_days_whose_names_were_all_off_by_one_are_put_right_in_one_run(shop, keys):
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv", **keys)
+    for shift in (1, 0):
+        for day in range(10, 18):
+            shop.deliver(f"s/2026-03-{day}.csv", f"n,at\n{day - shift},2026-03-{day - shift:02} 10:00\n")
+        shop.settle()
+    assert shop.table("s")["n"].to_list() == list(range(10, 18))
 
 
 def test_a_shorter_json_array_is_whole_without_a_last_line_break(shop):

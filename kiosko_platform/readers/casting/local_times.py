@@ -42,7 +42,7 @@ def _dates(days: pl.Series, locale: Locale, column: Column, short_years: bool) -
     in_order = (numbers.list.len() == 3) & (year_first | (order[0] != "y"))
     year = pl.when(year_first).then(first).otherwise(numbers.list.last())
     day = pl.when(year_first).then(numbers.list.last()).when(named | day_first).then(first).otherwise(second)
-    month = (
+    month: pl.Expr = (
         pl.when(named).then("month").when(in_order).then(pl.when(year_first | day_first).then(second).otherwise(first))
     )
     if order == "ydm":
