@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -87,8 +88,23 @@ def _cell(value: pl.Expr, dtype: pl.DataType, contract: Contract, name: str) -> 
     return number_text(text, contract, name) if dtype.is_float() or dtype.is_decimal() else text
 
 
+def _with_text_keys(dtype: Any) -> Any:
+    """JSON has no other keys. A map that has, as DuckDB's `histogram` of numbers does, becomes a list of entries."""
+    if isinstance(dtype, pl.Map):
+        value = _with_text_keys(dtype.value)
+        return (
+            pl.Map(pl.String, value)
+            if dtype.key == pl.String
+            else pl.List(pl.Struct({"key": dtype.key, "value": value}))
+        )
+    if isinstance(dtype, pl.Struct):
+        return pl.Struct({field.name: _with_text_keys(field.dtype) for field in dtype.fields})
+    return pl.List(_with_text_keys(dtype.inner)) if isinstance(dtype, pl.List) else dtype
+
+
 def as_text(value: pl.Expr, dtype: pl.DataType, month: str = "%m") -> pl.Expr:
     if dtype.is_nested():
+        value = value.cast(_with_text_keys(dtype))
         encoded = pl.struct(value.alias("v")).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
         return pl.when(value.is_not_null()).then(encoded)
     if isinstance(dtype, pl.Datetime | pl.Date):

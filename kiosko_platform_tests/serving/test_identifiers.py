@@ -143,3 +143,13 @@ def test_the_deny_list_knows_spellings_and_spares_facts_about_identifiers():
     assert is_denied_name("phone_number", "integer")
     spared = {"has_email": "boolean", "email_count": "integer", "headphone": "string", "product_name": "string"}
     assert [name for name, kind in spared.items() if is_denied_name(name, kind)] == []
+
+
+@pytest.mark.parametrize(("value", "rows"), [("'tea'", 1), ("'ana@example.org'", None)])
+def test_a_map_whose_keys_are_numbers_is_searched_and_served(shop, value, rows):
+    shop.contract("s", [{"name": "n", "type": "integer"}])
+    shop.deliver("s.csv", "n\n1\n")
+    shop.model("m", f"select [map {{n: {value}}}] as counts from s")
+    shop.declare("policy", roles={"analyst": {"tables": {"m": "all"}}})
+    printed = shop.kiosko("run", status=0 if rows else 1).output
+    assert len(shop.query("analyst", "from m")) == rows if rows else "an e-mail address" in printed
