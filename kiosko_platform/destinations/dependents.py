@@ -132,8 +132,9 @@ class Dependents:
         statements = {name: create for name, _, create in found}
         required = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"
         if self.run(required, table, column):
-            self.run(f"alter table {table} alter column {quoted(column)} drop not null")
-            statements[f"NOT NULL on {column}"] = f"alter table {table} alter column {quoted(column)} set not null"
+            alter = f"alter table {table} alter column {quoted(column)}"
+            self.run(f"{alter} drop identity if exists; {alter} drop not null")
+            statements[f"NOT NULL on {column}"] = f"{alter} set not null"
         if identity and not self.run(_IDENTITY, table):  # A table that is replicated needs one to be deleted from.
             self.run(f"alter table {table} replica identity full")
             statements["REPLICA IDENTITY"] = f"alter table {table} replica identity {identity[0][0]}"

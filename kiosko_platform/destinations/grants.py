@@ -51,7 +51,7 @@ class Grants:
 
     def has_only(self, kind: Kind, name: str, privilege: str | None) -> bool:
         """Whether the group has this privilege, and there is no other but the owner's."""
-        return self._granted(kind, name) == ([(self.group, privilege, False)] if privilege else [])
+        return self._granted(kind, name) == ([(self.group, privilege, False, None)] if privilege else [])
 
     def restrict(self, kind: Kind, name: str, privilege: str | None) -> None:
         """Make that so. The database's default privileges, or a person, may have given more."""
@@ -83,8 +83,8 @@ class Grants:
 
     def _granted(self, kind: Kind, name: str) -> list[Any]:
         return self.run(
-            f"""select rolname, privilege_type, is_grantable
-                from ({_ACCESS_LISTS[kind]}) object (acl, owner), aclexplode(acl)
+            f"""select rolname, privilege_type, is_grantable, attname
+                from ({_ACCESS_LISTS[kind]}) object (acl, owner, attname), aclexplode(acl)
                 left join pg_roles on pg_roles.oid = grantee where grantee <> owner""",
             name,
         )

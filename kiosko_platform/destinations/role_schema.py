@@ -250,7 +250,7 @@ class RoleSchema:
             if policy := self._dependents.policy_on(path, name):
                 raise KioskoError(f"{name} changes its type or goes, and the row policy {policy} reads it. Drop that.")
         indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
-        for name in revoked:  # It stays empty until `tidy` can drop it.
+        for name in () if stored.has_columns_of(table) else revoked:  # It stays empty until `tidy` can drop it.
             with suppress(KioskoError):
                 self._dependents.lift_off(path, name)
         made = self._add_columns(table, stored)
@@ -371,6 +371,7 @@ class RoleSchema:
         path = self._path(table.name)
         texts = {f"column {path}.{quoted(column.name)}": column.description for column in table.columns}
         texts[f"table {path}"] = table.description
+        texts = {it: text and text.replace("\0", "") for it, text in texts.items()}
         quote = self._cursor.mogrify
         self._run("; ".join(f"comment on {it} is {quote('%s', [text]).decode()}" for it, text in texts.items()))
 
