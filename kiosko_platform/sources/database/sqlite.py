@@ -141,6 +141,10 @@ class SqliteReader(DatabaseReader):
         sql = super().relation
         return _QUOTED.sub(lambda found: self.quoted(found[1].replace('""', '"')) if found[1] else found[0], sql)
 
+    @property
+    def day_column(self) -> str:
+        return f"({super().day_column} collate binary)"  # Its own may be one that only its application has.
+
     @cached_property
     def _names(self) -> list[str]:
         """Even for no rows, SQLite may compute a part of a view."""
@@ -150,7 +154,7 @@ class SqliteReader(DatabaseReader):
         self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
         # SQLite numbers a repeated name, and from the sixth on at random.
         for name, _, number in (each.rpartition(":") for each in names if self.config.query):
-            if number.isdigit() and name.lower() in map(str.lower, names):
+            if number.isdigit() and name.lower() in map(str.lower, names) and f":{number}" not in self.relation:
                 raise SourceError(f'Its query gives several columns the name "{name}". Give each an alias.')
         return names
 
@@ -222,8 +226,12 @@ class SqliteReader(DatabaseReader):
         return table
 
     def _is_integer(self, table: str, column: str) -> bool:
-        sql = "select 1 from pragma_table_xinfo(?) where name = ? collate nocase and type like '%int%'"
-        return bool(self.connection.execute(sql, [table, column]).fetchall())
+        """By its values, as any declared type allows others."""
+        exists = "select 1 from pragma_table_xinfo(?) where name = ? collate nocase"
+        if not self.connection.execute(exists, [table, column]).fetchall():
+            return False
+        kinds = self.connection.execute(f"select distinct typeof({self.quoted(column)}) from {self.quoted(table)}")
+        return {kind for (kind,) in kinds} - {"null"} == {"integer"}
 
     def _compares_exactly(self, key: DeclaredForeignKey) -> bool:
         """Under the other column's collation, such as NOCASE, rows match that Kiosko would hold."""
