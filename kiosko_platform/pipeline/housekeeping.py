@@ -133,7 +133,10 @@ def _lost(workspace: Workspace, dataset: str) -> Incident | None:
     ]
     models = dict.fromkeys(name for each in found for name in _joining_models(workspace, dataset, each))
     joins = f". Joins in {', '.join(models)} may drop them" if models else ""
-    remedy = "Restore the rows that they refer to, or move them to quarantine: kiosko run --rejudge"
+    remedy = (
+        f'If they are to stay, as sales of a product that has gone: kiosko resolve {dataset} --kind "lost references". '
+        "Otherwise restore what they refer to, erase them with kiosko forget, or hold them with kiosko run --rejudge"
+    )
     incident = about(workspace, "lost references", dataset, None, f"{'; '.join(counts)}{joins}. {remedy}")
     causes = [f"{' and '.join(each.columns)} not in {each.table}" for each in found]
     return incident.model_copy(update={"checks": {"consistency": sum(each.rows for each in found)}, "causes": causes})

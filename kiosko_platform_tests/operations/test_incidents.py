@@ -171,7 +171,8 @@ def test_resolved_lost_references_open_again_for_another_column(shop):
     for name in ("items", "tills"):
         shop.deliver(f"{name}.csv", "id\n2\n")
         shop.settle()
-        shop.kiosko("resolve", "s", "--reason", "known")
+        assert "lost references" in shop.kiosko("resolve", "s", "--kind=drift", "--reason=known", status=2).stderr
+        shop.kiosko("resolve", "s", "--kind=lost references", "--reason", "known")
     assert events(shop) == [("opened", "lost references"), ("cleared", "lost references")] * 2
 
 
