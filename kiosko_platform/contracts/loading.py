@@ -110,6 +110,8 @@ def _explain(error: ErrorDetails, at: Location, data: Any, kind: type[BaseModel]
         if (key, error["input"]) == ("classification", "pii"):
             advice = "For personal data, write pii: true."
         return f'{key}{where} can\'t be "{error["input"]}". {advice}'
+    if error["type"] == "string_type" and isinstance(error["input"], dict) and any(error["input"].values()):
+        return f"{key}{where} must be one piece of text, not keys with values. If that is text, put it in quotes."
     if error["type"] in _SHAPES:
         return f"{key}{where} {_SHAPES[error['type']]}."
     return f"{key}{where}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."

@@ -51,7 +51,8 @@ def list_rows(dataset: str, day: date | None, as_json: bool, root: Path) -> None
         if any(REDACTED in row for row in table):
             say(
                 f"{REDACTED} may be personal, whatever its column's class, as a value can slide into the wrong column. "
-                "An export shows it. To have a column's long numbers shown here, give it a pattern.",
+                "That covers long numbers, and all text in a row whose personal value failed. "
+                "An export shows it. To have a column's values shown here, give it a pattern or allowed values.",
                 err=True,
             )
         if rows.height > _TABLE_ROWS:
