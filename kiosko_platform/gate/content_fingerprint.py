@@ -67,7 +67,7 @@ def mostly_overlap(one: Content, other: Content, contract: Contract) -> bool:
 
     with suppress(UnreadableError):
         own, others = hashes(one), hashes(other)
-        return 2 * own.is_in(others.implode()).sum() >= min(len(own), len(others))
+        return 2 * own.is_in(others.implode()).sum() >= max(min(len(own), len(others)), 1)
     return False
 
 

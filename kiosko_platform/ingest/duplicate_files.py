@@ -12,15 +12,13 @@ from kiosko_platform.contracts.contract import TIMES, Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.gate.content_fingerprint import have_other_keys, originals, outline
 from kiosko_platform.ingest.intake.hours import hour_of_file
-from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.readers.casting.values import typed
 from kiosko_platform.readers.chunks import LINE, RECORD, Cells
 from kiosko_platform.readers.registry import read_text
-from kiosko_platform.record.days import PartitionVersion, ValidatedFile
+from kiosko_platform.record.days import PartitionVersion
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
-from kiosko_platform.sources.discovery import files_of
 
 TEXT = "text"
 
@@ -108,15 +106,14 @@ def copies_of_other_days(
     if contract.combined or (contract.keys and not contract.event_column):
         return {}
     own, found = {each.sha256: each for each in files.values()}, dict[str, date]()
-    before = partition.record and partition.record.published
-    with_rows = {file.sha256 for file in before.files if file.accepted} if before else set()
+    if not contract.event_column and partition.record and partition.record.published:
+        published_here = {file.sha256 for file in partition.record.published.files if file.accepted}
+        own = {sha256: each for sha256, each in own.items() if sha256 not in published_here}
     for day, version in others.items():
         theirs = state.partition(day)
         for file, sha256 in (key for key in theirs.deliveries if key[1] in own):
             for published in version.files:
                 if published.file != file or not published.accepted or not theirs.is_live(file, published.sha256):
-                    continue
-                if with_rows and not contract.event_column and is_being_replaced(partition.on(day), published):
                     continue
                 corrected = partition.on(day).copy_path(theirs.deliveries[file, published.sha256])
                 if published.sha256 == sha256 or (
@@ -124,18 +121,8 @@ def copies_of_other_days(
                 ):
                     found.setdefault(sha256, day)
     if not contract.event_column:  # Then two days may well have the same records, as of a price list.
-        found = {sha: day for sha, day in found.items() if sha not in with_rows and _is_dated(partition, own[sha], day)}
+        found = {sha256: day for sha256, day in found.items() if _is_dated(partition, own[sha256], day)}
     return {file: found[each.sha256] for file, each in files.items() if each.sha256 in found}
-
-
-def is_being_replaced(partition: Partition, published: ValidatedFile) -> bool:
-    """Days that came under each other's names, and are sent again, must not wait for each other."""
-    latest, files = (
-        partition.state.latest[published.file],
-        files_of(partition.workspace, partition.contract, partition.day),
-    )
-    offered = versions_of(partition, files).get(partition.state.names[published.file], latest.version)
-    return (latest.sha256, latest.version) != (published.sha256, offered)
 
 
 def _is_dated(partition: Partition, delivery: Received, other_day: date) -> bool:

@@ -1,18 +1,13 @@
 """Files that the gate has read, but that must stay out whole. Where one has a last good version, that stays."""
 
-from collections.abc import Iterator
 from datetime import date
-from pathlib import Path
 
-from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.errors import UnfitError
-from kiosko_platform.gate.content_fingerprint import mostly_overlap
 from kiosko_platform.gate.inputs import CheckNote, Delivery, file_failure
 from kiosko_platform.gate.validate import ValidationResult
-from kiosko_platform.ingest.duplicate_files import is_being_replaced
 from kiosko_platform.ingest.intake.receive import Receipt
-from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.ingest.intake.stored_copies import unsearchable_files
+from kiosko_platform.ingest.overwritten_files import Overwrites
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes.cut_files import CountedFile, broken_off, cut_short
 
@@ -26,50 +21,17 @@ def unusable_files(
     if cut := _cut_short(selector, chosen, result, displaced):
         found = cut | found
         days |= {each.partition.day for each in displaced}
-    for name, cause, day in _overwritten_by_copies(selector, receipt, chosen, result):
-        found[name] = cause
+    overwrites = Overwrites(selector, receipt)
+    for name, original, day in overwrites.found(chosen, result):
+        text = f"{name} keeps its last good version, as it is now a copy of {original}"
+        remedy = f"kiosko run --rejudge{f' --day {partition.day}' if partition.day else ''}"
+        found.setdefault(name, file_failure("volume", name, f"{text}. If that is meant: {remedy}"))
         days.add(day)
-    for copy in (each for each in chosen.deliveries.values() if each.copy_of and not partition.contract.event_column):
-        found[copy.name] = _published_elsewhere(copy)
-        days.add(copy.copy_of)
+    for file, copy in () if partition.contract.event_column else chosen.deliveries.items():
+        if copy.copy_of and not (file in selector.published and overwrites.will_go(chosen.inputs[file].sha256)):
+            found[copy.name] = _published_elsewhere(copy)
+            days.add(copy.copy_of)
     return found, days - {partition.day}
-
-
-def _overwritten_by_copies(
-    selector: Selector, receipt: Receipt, chosen: Selection, result: ValidationResult
-) -> Iterator[tuple[str, CheckNote, date | None]]:
-    """As when another store's file, or yesterday's, comes under a file's name. It would only take rows away.
-
-    Yields the file's name, the cause, and the day of the file that it repeats.
-    """
-    partition, state, contract = selector.partition, selector.state, selector.partition.contract
-    for file, earlier in selector.published.items():
-        new, name = receipt.present.get(file), state.names[file]
-        is_offered = file in chosen.copies or chosen.inputs.get(file) == new
-        if not new or not earlier.accepted or new.sha256 == earlier.sha256 or not is_offered:
-            continue
-        originals = [
-            (f"{state.names[other]}. If that is meant, delete the second", partition.day)
-            for other, each in receipt.present.items()
-            if each.sha256 == new.sha256 and other != file and (other, earlier.sha256) not in state.deliveries
-        ]
-        outcome = result.files.get(name)
-        if outcome and (contract.write_mode == "merge" or not outcome.accepted):  # A merge accepts a repeat.
-            originals += [
-                (each.name, day)
-                for day, version in selector.others.items()
-                for each in partition.on(day).live(version.files)
-                if each.sha256 == new.sha256 and each.accepted and not is_being_replaced(partition.on(day), each)
-            ]
-        paths = partition.copy_path(state.deliveries[file, earlier.sha256]), partition.copy_path(new)
-        if originals and not mostly_overlap(*paths, contract) and not _may_be_alike_by_chance(paths[1], contract):
-            original, day = originals[0]
-            text = f"{name} keeps its last good version, as it is now a copy of {original}"
-            yield name, file_failure("volume", name, text), day
-
-
-def _may_be_alike_by_chance(path: Path, contract: Contract) -> bool:
-    return contract.source.hourly and not contract.keys and may_recur(path, contract)
 
 
 def _unusable_replacements(selector: Selector, chosen: Selection, result: ValidationResult) -> dict[str, CheckNote]:

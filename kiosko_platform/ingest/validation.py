@@ -101,7 +101,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
         result = _run_gate(selector, context, chosen, output)
         found, more_days = unusable_files(selector, receipt, chosen, result, displaced)
         compared_days |= more_days
-        if not found:
+        if found.keys() <= unusable.keys():
             break
         unusable |= found
     verdict, kept = result.verdict, None

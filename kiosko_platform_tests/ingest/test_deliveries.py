@@ -249,6 +249,51 @@ def test_days_whose_names_were_all_off_by_one_are_put_right_in_one_run(shop, key
     assert shop.table("s")["n"].to_list() == list(range(10, 18))
 
 
+NORTH, SOUTH, EAST = (f"{D1}_{store}" for store in ("north", "south", "east"))
+
+
+@pytest.mark.parametrize("key", [True, False])
+@pytest.mark.parametrize(
+    ("first", "then", "expected"),
+    [
+        ({NORTH: [1], SOUTH: []}, {NORTH: []}, [1]),
+        ({NORTH: [1], SOUTH: [2]}, {SOUTH: None, NORTH: [2]}, [1, 2]),
+        ({NORTH: [1], SOUTH: [2], EAST: [3]}, {NORTH: [2], SOUTH: [3]}, [1, 2, 3]),
+        ({NORTH: [1]}, {NORTH: [5], f"{NORTH}_v2": [5]}, [5]),
+    ],
+    ids=["emptied like another", "the other is gone", "shifted by one store", "corrected under two names"],
+)
+def test_a_file_that_comes_to_equal_another_loses_its_rows_only_to_a_correction(shop, key, first, then, expected):
+    shop.contract("s", [{"name": "n", "type": "integer", "unique": key}], "s/{date}_*.csv")
+    for files in (first, then):
+        for name, rows in files.items():
+            path = shop.deliver(f"s/{name}.csv", "n\n" + "".join(f"{n}\n" for n in rows or ()))
+            if rows is None:
+                path.unlink()
+        shop.settle()
+    assert sorted(shop.table("s")["n"]) == expected
+
+
+def test_a_rejudge_lets_a_copy_replace_a_file(shop):
+    shop.contract("s", [{"name": "n", "type": "integer"}], "s/{date}_*.csv")
+    shop.deliver(f"s/{SOUTH}.csv", "n\n2\n")
+    for n in (1, 2):
+        shop.deliver(f"s/{NORTH}.csv", f"n\n{n}\n")
+        shop.settle()
+    assert (shop.settle(D1, rejudge=True).trouble, shop.table("s")["n"].to_list()) == (None, [2])
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}, {"primary_key": ["n"], "write_mode": "merge"}])
+@pytest.mark.parametrize("shift", [1, -1])
+def test_days_that_are_sent_again_under_their_neighbours_names_keep_their_rows(shop, keys, shift):
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv", **keys)
+    for off in (0, shift):
+        for day in (day for day in (10, 11, 12) if day + off in (10, 11, 12)):
+            shop.deliver(f"s/2026-03-{day + off}.csv", f"n,at\n{day},2026-03-{day} 10:00\n")
+        shop.settle()
+    assert sorted(shop.table("s")["n"]) == [10, 11, 12]
+
+
 def test_a_shorter_json_array_is_whole_without_a_last_line_break(shop):
     shop.contract("s", [{"name": "n", "type": "integer"}], "s/{date}.json")
     for size, end in ((200, "\n"), (150, "")):

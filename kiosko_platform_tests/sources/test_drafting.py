@@ -182,7 +182,9 @@ def test_text_that_refers_to_an_integer_is_drafted_as_one(shop, database):
 def test_a_query_may_end_with_a_semicolon_and_a_comment(shop, database):
     database("create table sales (id int)")
     database("insert into sales values (1)")
-    source = {"database": {"url_env": "SHOP_DB", "query": "select id from sales where ';' <> ''; /* x */ -- All."}}
+    source = {
+        "database": {"url_env": "SHOP_DB", "query": "select id from sales where ';' <> ''; /* x */ -- That's all."}
+    }
     shop.declare("sales", dataset="sales", owner="o", source=source, schema=[{"name": "id", "type": "integer"}])
     shop.settle()
     assert ids(shop) == [1]

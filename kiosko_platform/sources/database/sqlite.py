@@ -154,7 +154,7 @@ class SqliteReader(DatabaseReader):
         self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
         # SQLite numbers a repeated name, and from the sixth on at random.
         for name, _, number in (each.rpartition(":") for each in names if self.config.query):
-            if number.isdigit() and name.lower() in map(str.lower, names) and f":{number}" not in self.relation:
+            if number.isdigit() and name.lower() in map(str.lower, names) and f"{name}:{number}" not in self.relation:
                 raise SourceError(f'Its query gives several columns the name "{name}". Give each an alias.')
         return names
 
