@@ -146,6 +146,11 @@ class Dependents:
         unfit = {name: each for name, each in statements.items() if not self._fits(name, each, may_drop_broken)}
         return self.put_back(unfit, may_drop_broken) if 0 < len(unfit) < len(statements) else list(unfit)
 
+    def keep_an_identity(self, table: str) -> None:
+        """`replica identity default` is taken without a primary key too, and then refuses every DELETE."""
+        if not self.run(_IDENTITY, table):
+            self.run(f"alter table {table} replica identity full")
+
     def _fits(self, name: str, statement: str, may_drop_broken: bool) -> bool:
         try:
             self.run(f"savepoint dependent; {statement}")

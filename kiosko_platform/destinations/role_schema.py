@@ -85,10 +85,12 @@ def open_schema(url: DatabaseUrl, target: Target, project_id: str, timeout_secon
 class RoleSchema:
     def __init__(self, connection: Connection, target: Target, project_id: str) -> None:
         self._connection, self._cursor = connection, connection.cursor()
+        self._session = connection.info.backend_pid
         self.role, self._schema = target.role, quoted(target.role)
         self._grants, self._dependents = Grants(self._run, group_of(target.role)), Dependents(self._run)
         self._state = f"{self._schema}._kiosko_tables"
-        self._unlist_dropped = f"delete from {self._state} where not exists (select from pg_class where oid = relation)"
+        self._unlist_dropped = f"""delete from {self._state} list where not exists (select from pg_class
+            where oid = relation and relnamespace = (select relnamespace from pg_class where oid = list.tableoid))"""
         self._project_mark = f"Made by Kiosko for the project {project_id}, through $"
         self._mark = self._project_mark + target.url_env
         self.progress = 0
@@ -223,8 +225,8 @@ class RoleSchema:
             with self._transaction():
                 return self._replace(table)
         except Exception as error:
-            with suppress(psycopg2.Error), self._transaction():
-                self._delete_forbidden(table)
+            with suppress(psycopg2.Error):
+                self.delete_forbidden(table)
             if isinstance(error, errors.TooManyColumns):
                 raise KioskoError(_TOO_MANY_COLUMNS) from None
             if isinstance(error, errors.ForeignKeyViolation) and not self._is_about(error, table.name):
@@ -248,7 +250,10 @@ class RoleSchema:
         revoked = stored.unused_columns(table)
         for name in (*retyped, *revoked):
             if policy := self._dependents.policy_on(path, name):
-                raise KioskoError(f"{name} changes its type or goes, and the row policy {policy} reads it. Drop that.")
+                reader = f"the row policy {policy} reads it, or a view that has it"
+                raise KioskoError(
+                    f"{name} changes its type or goes, and {reader}. Drop that policy, or narrow the view."
+                )
         indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
         for name in () if stored.has_columns_of(table) else revoked:  # It stays empty until `tidy` can drop it.
             with suppress(KioskoError):
@@ -257,6 +262,8 @@ class RoleSchema:
         self._delete(table.name, stored, delete)
         rows = self._copy(table, queries) if send else 0
         unfit = self._dependents.put_back(indexes, may_drop_broken=stored.exposure != table.exposure)
+        if unfit:
+            self._dependents.keep_an_identity(path)
         was_closed = stored.is_withdrawn and bool(stored.columns)
         failure = resample(self._run, path) if delete or was_closed or stored.has_old_sample else None
         if failure and (was_closed or table.is_purging or not stored.exposure <= table.exposure):
@@ -326,7 +333,10 @@ class RoleSchema:
             if not partitions:
                 return
             rows, parameters = f"{rows} where {PARTITION_COLUMN} = any(%s)", [list(partitions)]
-        self._run(f"delete from {rows}", *parameters)
+        try:
+            self._run(f"delete from {rows}", *parameters)
+        except errors.ForeignKeyViolation as error:
+            raise _UndeletableError(f"the foreign key {error.diag.constraint_name}") from None
         if self._dependents.may_keep_rows(self._path(name)) and self._run(f"select from {rows} limit 1", *parameters):
             raise _UndeletableError("the trigger or rule that keeps them")
 
@@ -375,26 +385,36 @@ class RoleSchema:
         quote = self._cursor.mogrify
         self._run("; ".join(f"comment on {it} is {quote('%s', [text]).decode()}" for it, text in texts.items()))
 
-    def _delete_forbidden(self, table: ServedTable) -> None:
+    @property
+    def is_lost(self) -> bool:
+        return bool(self._connection.closed)
+
+    def take_over(self, lost: "RoleSchema") -> None:
+        """A session whose connection was cut goes on with its statement, and keeps its locks."""
+        sql = """select pg_terminate_backend(pid) from pg_locks
+                 where pid = %s and pid <> pg_backend_pid() and relation = to_regclass(%s)"""
+        with self._transaction(exclusive=False):
+            self._run(sql, lost._session, self._state)
+
+    def delete_forbidden(self, table: ServedTable) -> None:
         """Delete what the role may no longer see: rows that were less protected than now, or may have been erased."""
-        if not (stored := self._tables().get(table.name)):
-            return
-        outdated = stored.outdated(table)[0] if table.is_purging else []
-        if not stored.exposure <= table.exposure or (outdated and not self._try_to_empty(table.name, stored, outdated)):
-            self._withdraw(table.name, stored)
+        with self._transaction():
+            if not (stored := self._tables().get(table.name)):
+                return
+            outdated = stored.outdated(table)[0] if table.is_purging else []
+            if stored.exposure <= table.exposure and (not outdated or self._try_to_empty(table.name, stored, outdated)):
+                return
+        self.withdraw(table.name)
 
     def withdraw(self, name: str) -> None:
         """Close the table to the group, and empty it unless a foreign key keeps its rows. No view can hold that up."""
         with self._transaction():
-            if stored := self._tables().get(name):
-                self._withdraw(name, stored)
-
-    def _withdraw(self, name: str, stored: StoredTable) -> None:
-        path = self._path(name)
-        self._grants.restrict("table", path, None)
-        self._run(f"update {self._state} set comments = null where relation = %s::regclass", path)
-        if stored.versions:
-            self._try_to_empty(name, stored, list(stored.versions))
+            if name in self._tables():
+                self._grants.restrict("table", self._path(name), None)
+                self._run(f"update {self._state} set comments = null where relation = %s::regclass", self._path(name))
+        with self._transaction():  # This may take long, and be ended.
+            if (stored := self._tables().get(name)) and stored.is_withdrawn and stored.versions:
+                self._try_to_empty(name, stored, list(stored.versions))
 
     def tidy(self, served: Mapping[str, ServedTable]) -> list[str]:
         """Drop the tables and columns that were emptied. Return what keeps any of them from going."""

@@ -116,6 +116,10 @@ def send_table(workspace: Workspace, target: Target, name: str) -> Sent | None:
         try:
             sent = schema.send(served[name]) if name in served else None
         except Exception:
+            if schema.is_lost:
+                with suppress(Exception), _opened(workspace, target, target.timeout_seconds) as again:
+                    again.take_over(schema)
+                    again.delete_forbidden(served[name])
             with suppress(Exception):  # Readers learn that it lags, if the database still answers.
                 _finish(workspace, target, schema, served)
             raise

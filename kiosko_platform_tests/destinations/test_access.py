@@ -363,6 +363,9 @@ def test_a_key_that_replication_goes_by_can_change_its_type(bi):
     bi.people(type="float")
     assert bi.send() == ""
     assert bi.values("select relreplident from pg_class where oid = 'analyst.people'::regclass") == ["d"]
+    bi.people(type="float", pii=True, mask="redact")  # Now the key can't be made again.
+    bi.send()
+    assert bi.values("select relreplident from pg_class where oid = 'analyst.people'::regclass") == ["f"]
 
 
 @pytest.mark.parametrize("has_view", [False, True])

@@ -296,6 +296,19 @@ def test_a_server_that_stops_answering_is_given_up(bi):
     bi.sql("select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'")
 
 
+def test_a_load_that_is_given_up_leaves_no_value_that_is_now_masked(bi):
+    bi.send()
+    bi.sql(
+        """create function stall() returns trigger language plpgsql as 'begin perform pg_sleep(60); return new; end';
+           create trigger stall before insert on analyst.people for each row when (new.id = 1)
+           execute function stall()"""
+    )
+    bi.edit("contracts/policy.yaml", "url_env: BI_DB", "url_env: BI_DB\n    timeout_seconds: 2")
+    bi.people(pii=True)
+    assert "did not answer within 2 s" in bi.send()
+    assert bi.values("select age from analyst.people") == []
+
+
 def test_a_new_column_gives_way_to_a_long_query(bi, monkeypatch):
     monkeypatch.setattr(role_schema, "LOCK_TIMEOUT", "200ms")
     bi.send()
