@@ -57,18 +57,20 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
     before, after = declared_access(old), declared_access(new)
     tables, reached = [], set[str]()
     pairs = list(_paired(old, new))
-    new_names = {was.name + end: now.name + end for was, now in pairs if was and now for end in ("", "_history")}
+    new_names = {was.name: now.name for was, now in pairs if was and now}
     access = access_changes(old, before, new, after, new_names)
     roles = {change.role for change in access}
     for was, now in pairs:
         due = None
         if was and now and was.contract and now.contract:
-            declared = compare(was.contract, now.contract).changes
+            declared = [each for each in compare(was.contract, now.contract).changes if not _follows(each, new_names)]
             protections = before.tables[was.name].protections, after.tables[now.name].protections
             inherited = _inherited_lowerings(declared, *protections)
             difference = Difference(was.contract, now.contract, gravest_first([*declared, *inherited]))
             changes, due = difference.changes, None if difference.version_ok else difference.version_due
             changes = gravest_first([*changes, *_reopened_review(was.contract, now.contract, new_names)])
+        elif was and now and was.name != now.name:  # The history of a renamed dataset.
+            changes = (change_of("breaking", None, "table", was.name, now.name),)
         elif was and now and not (was.contract or now.contract):
             protections = before.tables[was.name].protections, after.tables[now.name].protections
             changes = gravest_first([*_model_changes(was, now), *_model_column_changes(was, now, *protections)])
@@ -85,6 +87,12 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
         [name for name in new.policy.roles | old.policy.roles if name in roles],
     )
     return ProjectDifference(tables, gravest_first(_policy_changes(old.policy, new.policy)), access, affected)
+
+
+def _follows(change: Change, new_names: Mapping[str, str]) -> bool:
+    """Whether a reference only follows its table's new name."""
+    table, _, column = (change.old or "").partition(".")
+    return change.key == "references" and change.new == f"{new_names.get(table)}.{column}"
 
 
 def _reopened_review(old: Contract, new: Contract, new_names: Mapping[str, str]) -> Iterator[Change]:
@@ -110,17 +118,20 @@ def _paired(old: Project, new: Project) -> Iterator[tuple[Table | None, Table | 
     removed = {name: table for name, table in old.tables.items() if name not in new.tables}
     for name, table in new.tables.items():
         earlier = old.tables.get(name)
-        if not earlier and table.contract:
-            same = (other for other in removed.values() if other.contract and _is_renamed(other, table))
+        if not earlier:
+            same = (other for other in removed.values() if _is_renamed(other, table, old, new))
             if earlier := next(same, None):
                 del removed[earlier.name]
         yield earlier, table
     yield from ((table, None) for table in removed.values())
 
 
-def _is_renamed(old: Table, new: Table) -> bool:
-    assert old.contract and new.contract
-    return new.contract.renamed_from == old.name or old.contract.source == new.contract.source
+def _is_renamed(was: Table, now: Table, old: Project, new: Project) -> bool:
+    if was.history_of and now.history_of:
+        was, now = old.tables[was.history_of], new.tables[now.history_of]
+    if not was.contract or not now.contract:
+        return False
+    return now.contract.renamed_from == was.name or was.contract.source == now.contract.source
 
 
 def _what(table: Table | None) -> str | None:

@@ -39,9 +39,15 @@ def test_equal_projects_have_no_changes(new):
 
 def test_a_renamed_dataset_gives_no_role_anything_new(new):
     for path in (new.root / "contracts").rglob("*.yaml"):
-        path.write_text(re.sub(r"(?<![/\w])(customers|shipments)(?=_history|[:\s])", r"\1_2", path.read_text()))
+        path.write_text(
+            re.sub(r"(?<![/\w])(customers|shipments|products)(?=_history|\.(?!csv)|[:\s,])", r"\1_2", path.read_text())
+        )
     found = diff(new, 1)
-    assert access(found) == [] and ("customers_2", "breaking", None, "dataset") in changes(found)
+    assert access(found) == []
+    assert {(table, key) for table, kind, _, key in changes(found) if kind == "breaking"} == {
+        *((table, "dataset") for table in ("customers_2", "shipments_2", "products_2")),
+        ("shipments_2_history", "table"),
+    }
 
 
 def test_a_dropped_reference_shows_that_the_review_reopens(new):
