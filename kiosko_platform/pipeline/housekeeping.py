@@ -20,6 +20,7 @@ from kiosko_platform.record.first_runs import record_first_runs
 from kiosko_platform.record.log import state_of
 from kiosko_platform.sources.discovery import scan_landing
 from kiosko_platform.storage.incidents import Incident, Topic, about, incident_key, incidents, open_on, report
+from kiosko_platform.storage.tables import current_partitions
 from kiosko_platform.storage.workspace import Workspace, day_named
 from kiosko_platform.tables.lost_references import LostReferences, lost_references
 from kiosko_platform.wording import plural
@@ -125,6 +126,10 @@ def _unfit(workspace: Workspace, dataset: str) -> Incident | None:
 
 
 def _lost(workspace: Workspace, dataset: str) -> Incident | None:
+    links = workspace.project.contract(dataset).links
+    if links and any(_is_yet_to_be_built(workspace, name) for name in (dataset, *(link.table for link in links))):
+        now, key = incidents(workspace), incident_key("references", dataset)
+        return now.open.get(key) or now.resolved.get(key)
     if not (found := list(lost_references(workspace, dataset))):
         return None
     counts = [
@@ -134,12 +139,21 @@ def _lost(workspace: Workspace, dataset: str) -> Incident | None:
     models = dict.fromkeys(name for each in found for name in _joining_models(workspace, dataset, each))
     joins = f". Joins in {', '.join(models)} may drop them" if models else ""
     remedy = (
-        f'If they are to stay, as sales of a product that has gone: kiosko resolve {dataset} --kind "lost references". '
-        "Otherwise restore what they refer to, erase them with kiosko forget, or hold them with kiosko run --rejudge"
+        "Restore what they refer to, forget them, or hold them with kiosko run --rejudge. "
+        f'To keep them: kiosko resolve {dataset} --kind "lost references" --reason TEXT'
     )
     incident = about(workspace, "lost references", dataset, None, f"{'; '.join(counts)}{joins}. {remedy}")
-    causes = [f"{' and '.join(each.columns)} not in {each.table}" for each in found]
+    ids = workspace.dataset_ids  # A rename is no new cause.
+    causes = [f"{' and '.join(each.columns)} not in {ids.get(each.table, each.table)}" for each in found]
     return incident.model_copy(update={"checks": {"consistency": sum(each.rows for each in found)}, "causes": causes})
+
+
+def _is_yet_to_be_built(workspace: Workspace, name: str) -> bool:
+    """As after a rename. Until then nothing can be counted."""
+    table = workspace.project.tables[name]
+    if not table.contract or current_partitions(workspace, table):
+        return False
+    return any(record.published and table.has_step_on(day) for day, record in records(workspace, name).items())
 
 
 def _joining_models(workspace: Workspace, dataset: str, lost: LostReferences) -> list[str]:

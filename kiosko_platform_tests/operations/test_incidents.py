@@ -176,6 +176,21 @@ def test_resolved_lost_references_open_again_for_another_column(shop):
     assert events(shop) == [("opened", "lost references"), ("cleared", "lost references")] * 2
 
 
+def test_resolved_lost_references_stay_so_when_either_dataset_is_renamed(shop):
+    for step, (own, other) in enumerate([("s", "items"), ("s", "items"), ("t", "items"), ("t", "goods")]):
+        for path in (shop.root / "contracts").glob("[stig]*.yaml"):
+            path.unlink()
+        shop.contract(other, [ID[0] | {"unique": True}], "items.csv")
+        shop.contract(own, [{"name": "item", "type": "integer", "references": f"{other}.id"}], "s.csv")
+        if step < 2:
+            shop.deliver("s.csv", "item\n0\n")
+            shop.deliver("items.csv", f"id\n{step}\n")
+        shop.settle()
+        if step == 1:
+            shop.kiosko("resolve", "s", "--reason", "known")
+    assert events(shop) == [("opened", "lost references"), ("cleared", "lost references")]
+
+
 def test_resolved_unfit_types_open_again_for_another_column(shop):
     shop.deliver("s.csv", "a,b\nx,y\n")
     for types in (("string", "string"), ("integer", "string"), ("integer", "integer")):
