@@ -79,9 +79,11 @@ def withdrawal_of(workspace: Workspace, dataset: str, name: str) -> Withdrawal:
     same = {other: each for other, each in others.items() if logged.latest[each].sha256 in checksums}
     counted = {each.file for each in published if each.sha256 in checksums}
     if file not in counted and (original := next((other for other in same if same[other] in counted), None)):
+        advice = f"The copy can stay, or be deleted. To take the rows back, withdraw {original}."
+        if any(each.file == file and each.accepted for each in published):
+            advice = "The rows of its own last good version stay. Have that sent again, or its correction."
         raise KioskoError(
-            f"{name} is a copy of {original}, and their rows count only once. Nothing was changed. "
-            f"The copy can stay, or be deleted. To take the rows back, withdraw {original}."
+            f"{name} is a copy of {original}, and their rows count only once. Nothing was changed. {advice}"
         )
     staying = sum(each.accepted for each in published if each.file == file and each.sha256 not in checksums)
     same_files, held = sorted(same.keys() & offered.keys()), _held_rows(partition, checksums)

@@ -5,15 +5,14 @@ from datetime import date
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.gate.inputs import CheckNote, Delivery, file_failure
 from kiosko_platform.gate.validate import ValidationResult
-from kiosko_platform.ingest.intake.receive import Receipt
 from kiosko_platform.ingest.intake.stored_copies import unsearchable_files
-from kiosko_platform.ingest.overwritten_files import Overwrites
+from kiosko_platform.ingest.overwritten_files import is_swap, overwritten_files
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes.cut_files import CountedFile, broken_off, cut_short
 
 
 def unusable_files(
-    selector: Selector, receipt: Receipt, chosen: Selection, result: ValidationResult, displaced: list[CountedFile]
+    selector: Selector, chosen: Selection, result: ValidationResult, displaced: list[CountedFile]
 ) -> tuple[dict[str, CheckNote], set[date | None]]:
     """The cause for each file, by its name, and the other days that these causes rest on."""
     partition, days = selector.partition, set[date | None]()
@@ -21,14 +20,13 @@ def unusable_files(
     if cut := _cut_short(selector, chosen, result, displaced):
         found = cut | found
         days |= {each.partition.day for each in displaced}
-    overwrites = Overwrites(selector, receipt)
-    for name, original, day in overwrites.found(chosen, result):
+    for name, original, day in overwritten_files(selector, chosen, result):
         text = f"{name} keeps its last good version, as it is now a copy of {original}"
         remedy = f"kiosko run --rejudge{f' --day {partition.day}' if partition.day else ''}"
         found.setdefault(name, file_failure("volume", name, f"{text}. If that is meant: {remedy}"))
         days.add(day)
     for file, copy in () if partition.contract.event_column else chosen.deliveries.items():
-        if copy.copy_of and not (file in selector.published and overwrites.will_go(chosen.inputs[file].sha256)):
+        if copy.copy_of and not is_swap(selector, chosen.inputs[file]):
             found[copy.name] = _published_elsewhere(copy)
             days.add(copy.copy_of)
     return found, days - {partition.day}

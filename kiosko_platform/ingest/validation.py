@@ -99,7 +99,7 @@ def _validated(selector: Selector, receipt: Receipt, sensitive: frozenset[str], 
     while True:  # Once more, with its last good version, for each file that turns out to be unusable.
         chosen = selector.select(receipt, unusable)
         result = _run_gate(selector, context, chosen, output)
-        found, more_days = unusable_files(selector, receipt, chosen, result, displaced)
+        found, more_days = unusable_files(selector, chosen, result, displaced)
         compared_days |= more_days
         if found.keys() <= unusable.keys():
             break

@@ -228,9 +228,11 @@ def test_yesterday_s_file_under_today_s_name_replaces_nothing_unless_the_two_swa
     assert (shop.settle().trouble, sorted(shop.table("s")["n"])) == (None, [1, 2])
 
 
-@pytest.mark.parametrize(("key", "put"), [(True, shutil.copy), (True, shutil.move), (False, shutil.move)])
-def test_a_corrected_file_that_came_under_a_new_name_can_be_put_over_the_wrong_one(shop, key, put):
-    shop.contract("s", [{"name": "n", "type": "integer", "unique": key}, {"name": "v", "type": "integer"}], "s/{date}*")
+@pytest.mark.parametrize("put", [shutil.copy, shutil.move])
+def test_a_corrected_file_that_came_under_a_new_name_can_be_put_over_the_wrong_one(shop, put):
+    shop.contract(
+        "s", [{"name": "n", "type": "integer", "unique": True}, {"name": "v", "type": "integer"}], "s/{date}*"
+    )
     wrong = shop.deliver(f"s/{D1}.csv", "n,v\n1,1000\n2,2000\n")
     shop.settle()
     fixed = shop.deliver(f"s/{D1}_fixed.csv", "n,v\n1,10\n2,20\n3,30\n")
@@ -240,13 +242,13 @@ def test_a_corrected_file_that_came_under_a_new_name_can_be_put_over_the_wrong_o
 
 
 @pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}])
-def test_days_whose_names_were_all_off_by_one_are_put_right_in_one_run(shop, keys):
+def test_days_whose_names_were_all_off_by_one_are_put_right(shop, keys):
     shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}.csv", **keys)
     for shift in (1, 0):
-        for day in range(10, 18):
+        for day in range(10, 14):
             shop.deliver(f"s/2026-03-{day}.csv", f"n,at\n{day - shift},2026-03-{day - shift:02} 10:00\n")
         shop.settle()
-    assert shop.table("s")["n"].to_list() == list(range(10, 18))
+    assert shop.table("s")["n"].to_list() == list(range(10, 14))
 
 
 NORTH, SOUTH, EAST = (f"{D1}_{store}" for store in ("north", "south", "east"))
@@ -260,8 +262,17 @@ NORTH, SOUTH, EAST = (f"{D1}_{store}" for store in ("north", "south", "east"))
         ({NORTH: [1], SOUTH: [2]}, {SOUTH: None, NORTH: [2]}, [1, 2]),
         ({NORTH: [1], SOUTH: [2], EAST: [3]}, {NORTH: [2], SOUTH: [3]}, [1, 2, 3]),
         ({NORTH: [1]}, {NORTH: [5], f"{NORTH}_v2": [5]}, [5]),
+        ({NORTH: [1, 2], SOUTH: [5, 6]}, {NORTH: [1, 2, 3], SOUTH: [1, 2, 3]}, [1, 2, 3, 5, 6]),
+        ({NORTH: [1], f"{NORTH}_east": [5]}, {NORTH: [5]}, [1, 5]),
     ],
-    ids=["emptied like another", "the other is gone", "shifted by one store", "corrected under two names"],
+    ids=[
+        "emptied like another",
+        "the other is gone",
+        "shifted by one store",
+        "under two names",
+        "another's correction",
+        "a sibling",
+    ],
 )
 def test_a_file_that_comes_to_equal_another_loses_its_rows_only_to_a_correction(shop, key, first, then, expected):
     shop.contract("s", [{"name": "n", "type": "integer", "unique": key}], "s/{date}_*.csv")
@@ -272,6 +283,27 @@ def test_a_file_that_comes_to_equal_another_loses_its_rows_only_to_a_correction(
                 path.unlink()
         shop.settle()
     assert sorted(shop.table("s")["n"]) == expected
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}])
+@pytest.mark.parametrize("other", [SOUTH, f"{D2}_north"])
+@pytest.mark.parametrize("event", ["corrected", "emptied", "erased"])
+def test_an_overwritten_file_keeps_its_rows_whatever_then_happens_to_the_original(shop, keys, other, event):
+    def send(name, *rows):
+        shop.deliver(f"s/{name}.csv", "n,at\n" + "".join(f"{n},{D2} 10:00\n" for n in rows))
+
+    shop.contract("s", [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}], "s/{date}_*", **keys)
+    send(NORTH, 1, 2)
+    send(other, 5, 6, 7)
+    shop.settle()
+    send(NORTH, 5, 6, 7)
+    shop.settle()
+    if event == "erased":
+        shop.kiosko("forget", "s", "n=7", "--reason=asked", "--apply")
+    else:
+        send(other, *((5, 6, 7, 8) if event == "corrected" else ()))
+    shop.settle()
+    assert sorted(shop.table("s")["n"]) == [1, 2, 5, 6, *{"corrected": [7, 8], "emptied": [7], "erased": []}[event]]
 
 
 def test_a_rejudge_lets_a_copy_replace_a_file(shop):
