@@ -70,7 +70,7 @@ class Dependents:
         sql = "select min(conname) from pg_constraint where confrelid = %s::regclass and confdeltype in ('c', 'n', 'd')"
         if key := self.run(sql, table)[0][0]:
             return f"the foreign key {key}"
-        return "its forced row-level security" if self._has_row_security(table) else None
+        return "its forced row-level security" if self.has_row_security(table) else None
 
     def may_keep_rows(self, table: str) -> bool:
         """A trigger or a rule can cancel a DELETE with no error."""
@@ -78,13 +78,13 @@ class Dependents:
             self.run("select relhastriggers or relhasrules from pg_class where oid = %s::regclass", table)[0][0]
         )
 
-    def _has_row_security(self, table: str) -> bool:
+    def has_row_security(self, table: str) -> bool:
         return bool(self.run("select row_security_active(%s)", table)[0][0])
 
     @contextmanager
     def past_row_security(self, table: str) -> Iterator[None]:
         """No policy may keep rows that must go. After an error, the caller's rollback forces it again."""
-        if is_forced := self._has_row_security(table):
+        if is_forced := self.has_row_security(table):
             self.run(f"alter table {table} no force row level security")
         yield
         if is_forced:
@@ -103,6 +103,10 @@ class Dependents:
                      left join pg_attrdef d on (classid, objid) = ('pg_attrdef'::regclass, d.oid))
                  select min(polname) from pg_policy join reached on (class, id) = ('pg_policy'::regclass, oid)"""
         return self.run(sql, table, column)[0][0]
+
+    def is_required(self, table: str, column: str) -> bool:
+        sql = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"
+        return bool(self.run(sql, table, column))
 
     def lift_off(self, table: str, column: str) -> dict[str, str]:
         """Drop the indexes and constraints on a column. Return the statement that makes each again, by its name."""
@@ -128,10 +132,11 @@ class Dependents:
             self.run("; ".join(["savepoint dependent", *(drop for _, drop, _ in found)]))
         except errors.DependentObjectsStillExist as error:
             self.run("rollback to savepoint dependent")
-            raise KioskoError(f"{column} can't change its type, as {error.diag.message_detail}. Drop that.") from None
+            raise KioskoError(
+                f"{column} can't change its type or go, as {error.diag.message_detail}. Drop that."
+            ) from None
         statements = {name: create for name, _, create in found}
-        required = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"
-        if self.run(required, table, column):
+        if self.is_required(table, column):
             alter = f"alter table {table} alter column {quoted(column)}"
             self.run(f"{alter} drop identity if exists; {alter} drop not null")
             statements[f"NOT NULL on {column}"] = f"{alter} set not null"

@@ -85,7 +85,7 @@ def open_schema(url: DatabaseUrl, target: Target, project_id: str, timeout_secon
 class RoleSchema:
     def __init__(self, connection: Connection, target: Target, project_id: str) -> None:
         self._connection, self._cursor = connection, connection.cursor()
-        self._session = connection.info.backend_pid
+        self._session = 0
         self.role, self._schema = target.role, quoted(target.role)
         self._grants, self._dependents = Grants(self._run, group_of(target.role)), Dependents(self._run)
         self._state = f"{self._schema}._kiosko_tables"
@@ -112,7 +112,8 @@ class RoleSchema:
         try:
             self._run("set transaction isolation level read committed")
             self._run(f"set local search_path = pg_catalog; set local lock_timeout = '{LOCK_TIMEOUT}'")
-            self._run("set local quote_all_identifiers = off")  # Types are compared by their names.
+            # Types are compared by their names. Behind a pooler, only the server knows the session's number.
+            [(self._session,)] = self._run("set local quote_all_identifiers = off; select pg_backend_pid()")
             if exclusive:  # Two loads at once would double the rows.
                 self._run(f"lock table {self._state} in exclusive mode")
             yield
@@ -144,6 +145,10 @@ class RoleSchema:
             raise KioskoError(
                 f"{self.role}._kiosko_tables, Kiosko's list of its tables, was dropped. "
                 "Drop the schema's other tables too, and Kiosko sends its own again."
+            )
+        if names and self._dependents.has_row_security(self._state):  # The list would seem empty.
+            raise KioskoError(
+                f"Kiosko can't read its list of tables. Run: alter table {self._state} no force row level security"
             )
         return bool(names)
 
@@ -256,8 +261,11 @@ class RoleSchema:
                 )
         indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
         for name in () if stored.has_columns_of(table) else revoked:  # It stays empty until `tidy` can drop it.
-            with suppress(KioskoError):
+            try:
                 self._dependents.lift_off(path, name)
+            except KioskoError:
+                if self._dependents.is_required(path, name):
+                    raise
         made = self._add_columns(table, stored)
         self._delete(table.name, stored, delete)
         rows = self._copy(table, queries) if send else 0
@@ -392,9 +400,10 @@ class RoleSchema:
     def take_over(self, lost: "RoleSchema") -> None:
         """A session whose connection was cut goes on with its statement, and keeps its locks."""
         sql = """select pg_terminate_backend(pid) from pg_locks
-                 where pid = %s and pid <> pg_backend_pid() and relation = to_regclass(%s)"""
+                 where pid = %s and pid <> pg_backend_pid() and relation = %s"""
         with self._transaction(exclusive=False):
-            self._run(sql, lost._session, self._state)
+            [(state,)] = self._run("select to_regclass(%s)::oid", self._state)
+            self._run(f"set local role none; {sql}", lost._session, state)  # Only the login may end its sessions.
 
     def delete_forbidden(self, table: ServedTable) -> None:
         """Delete what the role may no longer see: rows that were less protected than now, or may have been erased."""

@@ -519,3 +519,18 @@ def test_a_column_with_a_foreign_key_to_a_partitioned_table_can_be_revoked(bi):
     )
     bi.policy(analyst={"people": ["id"]})
     assert (bi.send(), bi.columns("analyst.people")) == ("", ["id"])
+
+
+def test_no_erasure_is_done_while_row_security_hides_the_list_of_tables(bi):
+    bi.send()
+    bi.sql("alter table finance._kiosko_tables enable row level security, force row level security")
+    bi.policy(sent=["analyst"])
+    assert "no force row level security" in bi.send()
+    bi.kiosko("forget", "visits", "email=bob@example.org", "--reason=asked", "--apply", status=1)
+
+
+def test_a_revoked_primary_key_names_what_depends_on_it(bi):
+    bi.send()
+    bi.sql("alter table analyst.people add primary key (id); create table notes (id bigint references analyst.people)")
+    bi.policy(analyst={"people": ["age"]})
+    assert "notes_id_fkey" in bi.send()
