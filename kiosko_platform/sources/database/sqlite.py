@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import date, timedelta
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from stat import S_ISGID, S_IWGRP, S_IWUSR
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 from kiosko_platform.contracts.contract import ColumnType
@@ -38,6 +38,7 @@ _TEXT_AFFINITY = re.compile(r"(?!.*INT).*(?:CHAR|CLOB|TEXT)", re.IGNORECASE)
 _KEPT_AS_TEXT: tuple[ColumnType, ...] = ("string", "decimal", "float", "boolean", "date", "timestamp", "json")
 """All but integers: digits that are declared as text are a code, such as a postcode."""
 _MODE_OFFSET, _WAL_MODE = 18, b"\x02"
+_kept_open, _keeping = dict[Path, int](), Lock()
 
 
 @contextmanager
@@ -118,13 +119,14 @@ def _must_read_unlocked(path: Path) -> bool:
     with suppress(FileNotFoundError):
         if log.stat().st_size:
             raise SourceError(f"{path} has a log that only its writers may open. Have its owner open it, and close it.")
-    return os.pread(_kept_open(path, stat.st_ino), 1, _MODE_OFFSET) == _WAL_MODE
-
-
-@cache
-def _kept_open(path: Path, _inode: int) -> int:
-    """Closing any descriptor of the file would drop the locks of this process's other readers."""
-    return os.open(path, os.O_RDONLY)
+    with _keeping:
+        # Closing any descriptor of a file drops the locks of this process's other readers. So one stays open, until
+        # the file is replaced.
+        if path in _kept_open and os.fstat(_kept_open[path]).st_ino != stat.st_ino:
+            os.close(_kept_open.pop(path))
+        if path not in _kept_open:
+            _kept_open[path] = os.open(path, os.O_RDONLY)
+        return os.pread(_kept_open[path], 1, _MODE_OFFSET) == _WAL_MODE
 
 
 class SqliteReader(DatabaseReader):
