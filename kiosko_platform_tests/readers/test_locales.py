@@ -75,6 +75,11 @@ def test_a_tuesday_is_not_march_wherever_it_stands():
     assert found == ["2026-12-08"] * 3 + ["2026-03-03"] and two_months.startswith("x ")
 
 
+def test_a_weekday_s_number_is_no_part_of_the_date():
+    whole, without_a_year = read("date", "Thứ 2, 3/8/2026", "Thứ 2, 03/08", source={"locale": "vi"})
+    assert whole == "2026-08-03" and without_a_year.startswith("x ")
+
+
 def test_a_short_word_for_morning_is_not_skipped_as_a_weekday_s():
     assert read("timestamp", "04.03.26 12:05 \u0430", source={"locale": "az_Cyrl"})[0].startswith("x ")
 

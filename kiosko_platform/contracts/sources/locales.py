@@ -29,6 +29,8 @@ class Locale:
     """Each word that names a month, in lower case."""
     fillers: frozenset[str]
     """The other words in its dates: weekdays, and such as the `de` of `15 de agosto`."""
+    numbered_weekdays: frozenset[str]
+    """Such as the Vietnamese `thứ 2`, whose digit is no part of the date."""
     am: frozenset[str]
     pm: frozenset[str]
     dotted_clock: bool
@@ -82,6 +84,7 @@ def locale_named(name: str) -> Locale:
         named_order=None if named_order[0] == "y" else named_order,
         months=months,
         fillers=frozenset(fillers),
+        numbered_weekdays=frozenset(_plain(text) for _, text in _names(known.days) if re.search(r"\D[0-9]$", text)),
         am=frozenset({"am", *(_plain(each["am"]) for each in periods if "am" in each)}),
         pm=frozenset({"pm", *(_plain(each["pm"]) for each in periods if "pm" in each)}),
         dotted_clock=".mm" in str(known.time_formats["short"]),

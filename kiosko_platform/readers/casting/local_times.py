@@ -75,6 +75,8 @@ def _is_one_day(text: pl.Expr, locale: Locale) -> pl.Expr:
 def _day_and_time(text: pl.Series, locale: Locale) -> pl.DataFrame:
     """The time in English, and the text that is left without it."""
     text = text.str.to_lowercase().str.replace_all(INVISIBLE, "")
+    if locale.numbered_weekdays:
+        text = text.str.replace(rf"\b(?:{'|'.join(map(pl.escape_regex, sorted(locale.numbered_weekdays)))})\b", " ")
     if locale.dotted_clock:
         text = text.str.replace(r"([0-9].*\s[0-9]{1,2})\.([0-9]{2})$", "$1:$2")
         text = text.str.replace(r"([0-9].*\s[0-9]{1,2})\.([0-9]{2})\.([0-9]{2})$", "$1:$2:$3")
