@@ -92,7 +92,7 @@ def compare_projects(old: Project, new: Project) -> ProjectDifference:
 def _follows(change: Change, new_names: Mapping[str, str]) -> bool:
     """Whether a reference only follows its table's new name."""
     table, _, column = (change.old or "").partition(".")
-    return change.key == "references" and change.new == f"{new_names.get(table)}.{column}"
+    return change.key in ("references", "baseline.from") and change.new == f"{new_names.get(table)}.{column}"
 
 
 def _reopened_review(old: Contract, new: Contract, new_names: Mapping[str, str]) -> Iterator[Change]:

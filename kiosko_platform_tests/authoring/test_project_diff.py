@@ -47,6 +47,7 @@ def test_a_renamed_dataset_gives_no_role_anything_new(new):
     assert {(table, key) for table, kind, _, key in changes(found) if kind == "breaking"} == {
         *((table, "dataset") for table in ("customers_2", "shipments_2", "products_2")),
         ("shipments_2_history", "table"),
+        ("products_2", "checks.one product to a name.failing_rows"),
     }
 
 
