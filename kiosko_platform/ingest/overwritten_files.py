@@ -4,16 +4,19 @@ To replace it would add no row, and take its own away. So it waits until the oth
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date
 from pathlib import PurePosixPath
 
 from kiosko_platform.gate.content_fingerprint import mostly_overlap
 from kiosko_platform.gate.validate import ValidationResult
+from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
+from kiosko_platform.sources.discovery import files_of
 
 
 def overwritten_files(
@@ -69,16 +72,27 @@ def _repeats(theirs: Partition, other: Received, own: Partition, new: Received) 
 
 def is_swap(selector: Selector, new: Received) -> bool:
     """Whether days that came under each other's names have all been sent again. They would wait for each other."""
-    successors = {
-        each.sha256: selector.partition.on(day).state.latest[each.file].sha256
+    holders = {
+        each.sha256: (day, each.file)
         for day, version in selector.others.items()
         for each in version.files
         if each.accepted
     }
-    content = new.sha256
-    while content in successors:
-        content = successors.pop(content)
-    return new.file in selector.published and content == selector.published[new.file].sha256 != new.sha256
+    ring, days = [new.sha256], set[date]()
+    while ring[-1] in holders:
+        day, file = holders.pop(ring[-1])
+        ring.append(selector.partition.on(day).state.latest[file].sha256)
+        days.add(day)
+    if not days or new.file not in selector.published or ring[-1] != selector.published[new.file].sha256:
+        return False
+    others = [*map(selector.partition.on, days)]
+    sent = Counter(each.sha256 for own in (selector.partition, *others) for each in own.state.latest.values())
+    return all(sent[content] == 1 for content in ring) and all(map(_has_no_news, others))
+
+
+def _has_no_news(partition: Partition) -> bool:
+    offered = versions_of(partition, files_of(partition.workspace, partition.contract, partition.day))
+    return bool(partition.record and offered == partition.record.seen)
 
 
 def _is_named_after(name: str, other: str) -> bool:
