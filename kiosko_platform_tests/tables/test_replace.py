@@ -76,11 +76,12 @@ def dump(size, first=0):
     [
         (dump(99), {}, "leaves under half"),
         (dump(170)[:-3], {"min": 100}, "stops in the middle of a line"),
+        (dump(199)[:-7], {}, "stops in the middle of a line"),
         (dump(99), {"min": 1}, None),
         (dump(100), {}, None),
         (dump(190)[:-1], {}, None),
     ],
-    ids=["halved", "cut", "allowed", "smaller", "edited"],
+    ids=["halved", "cut", "torn", "allowed", "smaller", "edited"],
 )
 def test_a_file_that_was_cut_short_deletes_nothing_until_it_is_whole(shop, daily, content, limits, sign):
     keys = {"primary_key": ["id"], "sla": {"row_count": limits}}
@@ -107,12 +108,37 @@ def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
     assert shop.table("c")["status"].to_list() == [DAY2] * sum(now)
 
 
-def test_a_cut_dump_stays_out_once_its_last_record_is_erased(shop):
+@pytest.mark.parametrize(
+    ("suffix", "first", "second", "kept"),
+    [
+        ("csv", dump(9), dump(6)[:-6], 9),
+        ("csv", dump(9)[:-1], dump(5) + '5,"op', 9),
+        (
+            "jsonl",
+            '{"id":1,"status":"a"}\n{"id":2,"status":"a"}\n{"id":3,"status":"a"}',
+            '{"id":1,"status":"a"}\n{"i',
+            3,
+        ),
+        ("csv", dump(9), dump(6)[:-1], 6),
+        ("csv", dump(9) + "End", dump(6) + "End", 6),
+    ],
+    ids=["small", "never a last break", "JSON", "edited", "footer"],
+)
+def test_a_torn_last_record_shows_a_cut_at_any_size(shop, suffix, first, second, kept):
+    shop.contract("c", [KEY, STATUS], f"c/{{date}}.{suffix}", primary_key=["id"], write_mode="replace")
+    shop.deliver(f"c/{DAY1}.{suffix}", first)
+    shop.deliver(f"c/{DAY2}.{suffix}", second)
+    shop.settle()
+    assert shop.table("c").height == kept
+
+
+@pytest.mark.parametrize(("size", "lost"), [(150, 3), (195, 6)])
+def test_a_cut_dump_stays_out_once_its_last_record_is_erased(shop, size, lost):
     declare(shop)
     shop.deliver(f"c/{DAY1}.csv", dump(200))
-    shop.deliver(f"c/{DAY2}.csv", dump(150)[:-3])
+    shop.deliver(f"c/{DAY2}.csv", dump(size)[:-lost])
     shop.settle()
-    shop.kiosko("forget", "c", "id=149", "--reason=asked", "--apply")
+    shop.kiosko("forget", "c", f"id={size - 1}", "--reason=asked", "--apply")
     shop.settle()
     assert shop.table("c").height == 199
 

@@ -1,14 +1,17 @@
 """Recognise files that were cut short. In the place of whole ones, they would delete the rows that they lack."""
 
 import os
+from collections import deque
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from kiosko_platform.contracts.contract import RowCount
 from kiosko_platform.gate.inputs import CheckNote, file_failure
 from kiosko_platform.ingest.write_modes.senders import present_names, sender_of
-from kiosko_platform.readers.registry import format_of
+from kiosko_platform.readers.chunks import RECORD
+from kiosko_platform.readers.registry import format_of, open_content
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
@@ -58,10 +61,14 @@ def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowC
 
 
 def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str, CheckNote]:
+    """An editor may drop the last line break too. So the last record must be torn as well, or many rows be gone."""
     had, has = (sum(each.rows for each in side) for side in (earlier, files))
-    if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier if each.rows):
-        return {}
-    broken = (each for each in files if each.rows and _ends_a_line(each.path) is False)
+    earlier = [each for each in earlier if each.rows]
+    broken = [each for each in files if has <= had and each.rows and _ends_a_line(each.path) is False]
+    if broken and (had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier)):
+        broken = [*filter(_ends_in_torn_record, broken)]
+        if broken and any(map(_ends_in_torn_record, earlier)):  # It is the sender's footer.
+            return {}
     return _failures(broken, "stops in the middle of a line", "end it with a line break")
 
 
@@ -74,7 +81,23 @@ def _ends_a_line(path: Path) -> bool | None:
     """None for a format that can't be read at all once it is cut. A JSON array's bracket ends its last line."""
     if not path.is_file() or is_gzip(path) or format_of(path) in ("excel", "parquet"):
         return None
+    end = _last_bytes(path)
+    return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
+
+
+def _ends_in_torn_record(file: CountedFile) -> bool:
+    if _ends_a_line(file.path) is not False:
+        return False
+    if file.delivery.sha256 in file.partition.state.erased_lines and _last_bytes(file.path).endswith(b" "):
+        return True  # That is what an erasure leaves of a last line.
+    contract = file.partition.contract_for(file.delivery.sha256).contract
+    with ExitStack() as opened:
+        last = deque(open_content(file.path, contract, opened).chunks, maxlen=1)
+        return any(chunk(list(contract.by_name)).text[RECORD].tail(1).is_not_null().any() for chunk in last)
+
+
+def _last_bytes(path: Path) -> bytes:
+    """Without the zero that ends a character in UTF-16."""
     with path.open("rb") as file:
         file.seek(-2, os.SEEK_END)
-        end = file.read().rstrip(b"\0")
-    return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
+        return file.read().rstrip(b"\0")
