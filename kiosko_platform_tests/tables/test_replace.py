@@ -66,6 +66,28 @@ def test_a_late_senders_rows_stay_though_each_name_has_a_time_of_day(shop, keys,
     assert rows(shop, "c") == "0,b 1,c"
 
 
+@pytest.mark.parametrize("daily", [True, False])
+@pytest.mark.parametrize(
+    ("key", "second", "left"),
+    [
+        (["id"], [",a,1", "2,b,"], "1 2"),
+        (["id"], ["1,a,1", "#REF!,b,"], "1 2"),
+        (["id"], ["1,a,1", ",c,1"], "1"),
+        (["id"], ["1,a,1", ",c,1", ",c,1"], "1 3 4"),
+        (["id", "status"], [",a,1", "3,,1", "2,b,"], "1 2 3"),
+    ],
+    ids=["blank", "unreadable", "either of two", "both", "part of a key"],
+)
+def test_a_record_that_has_lost_its_key_keeps_the_row_that_it_equals(shop, daily, key, second, left):
+    columns = [{"name": "id", "type": "integer"}, STATUS, {"name": "level", "type": "integer"}]
+    mode = {"write_mode": "replace"} if daily else {}
+    shop.contract("c", columns, "c/{date}.csv" if daily else "c/all.csv", primary_key=key, **mode)
+    for day, lines in ((DAY1, ["1,a,1", "2,b,", "3,c,1", "4,c,1"]), (DAY2, second)):
+        deliver(shop, f"c/{day if daily else 'all'}.csv", "id,status,level", *lines)
+        shop.settle()
+    assert rows(shop, "c", "id") == left
+
+
 def dump(size, first=0):
     return "id,status\n" + "".join(f"{n},open\n" for n in range(first, first + size))
 

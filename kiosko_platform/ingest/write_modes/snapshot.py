@@ -9,7 +9,7 @@ import polars as pl
 from kiosko_platform.contracts.contract import Contract
 from kiosko_platform.gate.inputs import CheckNote
 from kiosko_platform.gate.verdict import Verdict
-from kiosko_platform.ingest.replay import published_rows
+from kiosko_platform.ingest.replay import accepted_rows, published_rows
 from kiosko_platform.ingest.write_modes.cut_files import CountedFile, published_files
 from kiosko_platform.ingest.write_modes.interface import WriteMode
 from kiosko_platform.ingest.write_modes.kept_rows import KeptRows, has_held_key, keep_unless_replaced, superseded_files
@@ -64,7 +64,7 @@ class Snapshot(WriteMode):
         gone = [file for file in gone if _fits_source(partition, file.file)]
         files = earlier if held.height else gone
         is_gone = pl.col(FILE).is_in([place for place, file in enumerate(files) if file in gone])
-        stays = is_gone | has_held_key(held, contract)
+        stays = is_gone | has_held_key(held, contract, lambda: scan(accepted_rows(partition, before).path))
         wanted = (rows.filter(stays) for rows in published_rows(partition, before, files))
         if not (kept := keep_unless_replaced(files, wanted, scan(accepted), contract.keys)):
             return None
