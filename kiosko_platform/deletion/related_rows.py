@@ -1,7 +1,7 @@
 """Rows that an erasure leaves, though they may be the person's too: those that refer to theirs, or share their keys."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 
 import polars as pl
 
@@ -15,16 +15,18 @@ from kiosko_platform.gate.failure_reasons import looks_like_an_id
 from kiosko_platform.gate.quarantine import FAILED_CHECKS
 from kiosko_platform.gate.rules.foreign_keys import known_keys
 from kiosko_platform.governance.table_access import project_access
+from kiosko_platform.ingest import replay
 from kiosko_platform.ingest.intake.erasure_matcher import ErasureMatcher
-from kiosko_platform.ingest.write_modes.combining import published_days
+from kiosko_platform.ingest.write_modes.combining import PublishedDay, published_days, row_count
 from kiosko_platform.ingest.write_modes.remains import Remains
+from kiosko_platform.personal_text import shown_file_name
 from kiosko_platform.readers.casting.values import typed
-from kiosko_platform.readers.chunks import RECORD, Cells, shaped
+from kiosko_platform.readers.chunks import FILE, LINE, RECORD, Cells, shaped
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.storage.parquet import scan
 from kiosko_platform.storage.tables import current_partitions, partition_path
 from kiosko_platform.storage.workspace import Workspace, partition_name
-from kiosko_platform.wording import plural
+from kiosko_platform.wording import listed, plural
 
 _MOST_KEYS = 20
 
@@ -66,7 +68,7 @@ def other_versions(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Fo
         return
     published = pl.concat([Remains(dataset).rows().lazy(), *(each.rows() for each in published_days(dataset))])
     held = _held_rows(workspace, contract, pl.col(RECORD).is_null())
-    rows = pl.concat([published.select(held.columns), held.lazy()])
+    rows = pl.concat(each.select(*contract.by_name) for each in (published, held.lazy()))
     keys = rows.filter(matcher.matches()).select(key).unique().collect()
     others = rows.join(keys.lazy(), on=key, how="semi").unique().collect()
     personal = {
@@ -76,7 +78,29 @@ def other_versions(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Fo
     may_identify = pl.any_horizontal(pl.col(personal & contract.by_name.keys()).is_not_null())  # A delete may not.
     if (others := others.filter(~matcher.in_values(others), may_identify)).height:
         place = f"{plural(others.height, 'other version')} of their rows in {contract.dataset}"
-        yield Found(place, others.height, _forget_by(workspace, contract, key, others))
+        advice = _forget_by(workspace, contract, key, others)
+        # A protected key isn't shown, and once the person's rows are gone, nothing else leads to it.
+        if not _keys_text(workspace, contract, others) and (lines := [*_lines_of(dataset, others, held)]):
+            advice += f" (see {listed(lines, _MOST_KEYS)})"
+        yield Found(place, others.height, f"the {matcher.erased_by[0]} differs there; {advice}, or else add --exact")
+
+
+def _lines_of(dataset: Partition, rows: pl.DataFrame, held: pl.DataFrame) -> Iterator[str]:
+    """For each of these rows' keys, a line of a delivery that has one of the rows."""
+    key = dataset.contract.primary_key
+    for delivered in chain([held], *(_delivered_rows(day, rows) for day in reversed(published_days(dataset)))):
+        found = delivered.join(rows, on=rows.columns, how="semi", nulls_equal=True).unique(key, maintain_order=True)
+        yield from (f"line {line} of {shown_file_name(file)}" for file, line in found[[FILE, LINE]].rows())
+        if (rows := rows.join(found, on=key, how="anti")).is_empty():
+            return
+
+
+def _delivered_rows(day: PublishedDay, wanted: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The day's rows with their files and lines, if any is wanted."""
+    if row_count(day.rows().join(wanted.lazy(), on=wanted.columns, how="semi", nulls_equal=True)):
+        for file in day.partition.live([*day.version.files, *day.version.kept]):
+            for rows in replay.published_rows(day.partition, day.version, [file]):
+                yield rows.with_columns(pl.lit(file.name).alias(FILE))
 
 
 def held_repeats(workspace: Workspace, matcher: ErasureMatcher, own: pl.DataFrame) -> Iterator[Found]:
@@ -96,11 +120,12 @@ def held_repeats(workspace: Workspace, matcher: ErasureMatcher, own: pl.DataFram
 
 
 def _held_rows(workspace: Workspace, contract: Contract, wanted: pl.Expr) -> pl.DataFrame:
-    """Typed, as far as they can be read."""
+    """Typed, as far as they can be read, with their files and lines."""
     names = list(contract.by_name)
     if not (paths := sorted(workspace.path("tables", quarantine_name(contract.dataset)).glob("*.parquet"))):
-        return schema_of(contract).to_frame()
-    return typed(Cells(shaped(scan(*paths).filter(wanted).collect(), names)), contract.columns, contract.source)[names]
+        return pl.DataFrame(schema={**schema_of(contract), FILE: pl.String(), LINE: pl.Int64()})
+    held = scan(*paths).filter(wanted).collect()
+    return typed(Cells(shaped(held, names)), contract.columns, contract.source)[names].hstack(held[[FILE, LINE]])
 
 
 def _forget_by(workspace: Workspace, contract: Contract, key: tuple[str, ...], rows: pl.DataFrame) -> str:

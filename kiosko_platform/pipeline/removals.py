@@ -46,7 +46,7 @@ class Erasure:
     """The models and role views that are made again."""
     referring: list[Found]
     same_keys: list[Found]
-    """Rows with one of the person's keys, but another value in the column."""
+    """Rows that are held for repeating one of the person's keys, and have another value in the column."""
     left: list[Found]
     """What Kiosko couldn't rewrite."""
     deleted: list[str]
@@ -79,7 +79,7 @@ def forget(
     """Find a person's rows. With `apply`, erase them and search again.
 
     `confirm_absent` is called before a value that no row has is kept out for good. With `exact`, other spellings
-    of the value are other people's.
+    of the value, and other versions of the person's rows, are other people's.
     """
     workspace = apply_contracts(workspace) if apply else workspace
     entry, matcher = erasure_of(workspace, dataset, column, value, reason, apply)
@@ -87,7 +87,8 @@ def forget(
     found = [place for place in places if place.rows is not None]
     # Once the person's rows are gone, nothing leads to these.
     others = list(referring(workspace, dataset, own))
-    same_keys = [*other_versions(workspace, matcher), *held_repeats(workspace, matcher, own)]
+    same_keys = list(held_repeats(workspace, matcher, own))
+    versions = [] if exact else list(other_versions(workspace, matcher))
     left, deleted = [place for place in places if place.note], []
     earlier = log_of(workspace, dataset).state().erasures
     was_erased = any((each.column, each.tokens) == (entry.column, entry.tokens) for each in earlier)
@@ -104,7 +105,7 @@ def forget(
         left += [replace(place, note=f"{place.note}{advice}") for place in unreached]
         left += _materialized_views(workspace, dataset, unreached) if places else []
         left += misplaced(workspace, dataset, column, value)
-    left += () if exact else other_spellings(workspace, dataset, column, value)
+    left += () if exact else (*versions, *other_spellings(workspace, dataset, column, value))
     for twin in removed_twins(workspace, dataset):
         note = f"it read the same source, and can't be searched. Delete it: kiosko source retire {twin}"
         left.append(Found(f"the removed dataset {twin}", None, note))

@@ -130,7 +130,7 @@ class Changing:
     def forget(self):
         self.erased.add(email := self.email(self.random.randint(1, 5)))
         self.reference.forget(email)
-        return lambda: self.shop.kiosko("forget", "s", f"email={email}", "--reason", "asked", "--apply")
+        return lambda: self.shop.kiosko("forget", "s", f"email={email}", "--reason", "asked", "--apply", "--exact")
 
     def expire(self):
         if (day := min(file.day for file in self.reference.files)) == DAYS[-1]:

@@ -248,7 +248,7 @@ def test_a_row_that_outlived_its_delivery_follows_a_rename_and_is_erased(aged):
 def test_a_row_that_outlived_its_day_expires_once_its_next_version_is_erased(aged):
     deliver(aged, f"o/{ago(1)}.csv", f"{HEADER},email", "2,paid,2,moved@example.org")
     aged.settle()
-    aged.kiosko("forget", "o", "email=moved@example.org", "--reason=asked", "--apply")
+    aged.kiosko("forget", "o", "email=moved@example.org", "--reason=asked", "--apply", "--exact")
     aged.kiosko("retention", "--apply")
     assert aged.files_holding("current@example.org") == []
 
@@ -283,9 +283,9 @@ def test_erasing_a_keys_current_row_does_not_make_an_older_one_current(shop):
     declare(shop, EMAIL)
     deliver(shop, f"o/{DAY1}.csv", f"{HEADER},email", "1,placed,1,old@example.org", "1,paid,2,new@example.org")
     shop.settle()
-    said = shop.kiosko("forget", "o", "email=new@example.org", "--reason", "asked", "--apply").output
+    said = shop.kiosko("forget", "o", "email=new@example.org", "--reason", "asked", "--apply", status=1).output
     assert (rows(shop, "o"), rows(shop, "o_history"), shop.files_holding("new@")) == ("", "", [])
-    assert "1 other version of their rows in o. The email differs" in " ".join(said.split())
+    assert "1 other version of their rows in o: the email differs" in " ".join(said.split())
 
 
 @pytest.mark.slow

@@ -30,6 +30,21 @@ def test_daily_dumps_give_the_current_table_and_its_history(shop):
     assert shop.files_holding("a@example.org") == []
 
 
+@pytest.mark.parametrize("status", ["basic", ""], ids=["published", "held"])
+def test_an_erasure_is_not_done_while_a_former_address_stays_and_names_its_line(shop, status):
+    columns = [EMAIL | {"name": "id"}, STATUS, EMAIL]
+    shop.contract("c", columns, "c/{date}.csv", primary_key=["id"], write_mode="replace", history=True)
+    deliver(shop, f"c/{DAY1}.csv", "id,status,email", "C1,gold,b@example.org", f"C77,{status},old@example.org")
+    deliver(shop, f"c/{DAY2}.csv", "id,status,email", "C77,gold,new@example.org", "C1,gold,b@example.org")
+    shop.settle()
+    request = "forget", "c", "email=new@example.org", "--reason=asked"
+    assert "other version" not in shop.kiosko(*request, "--exact").output
+    said = " ".join(shop.kiosko(*request, "--apply", status=1).output.split())
+    assert f"forget them by id (see line 3 of c/{DAY1}.csv)" in said and "C77" not in said
+    shop.kiosko("forget", "c", "id=C77", "--reason=asked", "--apply")
+    assert shop.files_holding("old@") == shop.files_holding("new@") == []
+
+
 def test_a_dump_that_fails_volume_replaces_nothing(shop):
     declare(shop, sla={"row_count": {"min": 2}})
     deliver(shop, f"c/{DAY2}.csv", "id,status", "1,cut")

@@ -165,7 +165,7 @@ def retention(as_of: str | None, apply: bool, as_json: bool, root: Path) -> None
 @click.argument("person", metavar="COLUMN=VALUE")
 @reason_option
 @click.option("--apply", is_flag=True, help="Erase them. Without this, only show where they are.")
-@click.option("--exact", is_flag=True, help="Rows that have the value in another spelling are other people's.")
+@click.option("--exact", is_flag=True, help="Other spellings, and other versions of their rows, are other people's.")
 @json_option
 @project_option
 def forget(dataset: str, person: str, reason: str, apply: bool, exact: bool, as_json: bool, root: Path) -> None:
