@@ -73,7 +73,7 @@ class DatabaseTable(PolledSource):
     ) -> Inventory:
         with self._open() as reader:
             found, layout = reader.checksums(self.contract.source.start), reader.layout()
-        extracted = self._extracted(listed)
+        extracted = {day: max(rows - self.removed_rows.get(day, 0), 0) for day, rows in self._extracted(listed).items()}
         checksums = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
         older = OlderDays(_sums(checksums, layout), listed.sums, extracted)
         if self.contract.rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
@@ -81,8 +81,10 @@ class DatabaseTable(PolledSource):
         else:
             changed, doubtful = older.changed - older.purged.keys(), sorted(older.doubtful)
         # A person's rows may come back with only the value blanked that they were erased by.
-        passed_over = sorted(day for day in changed & self.days_with_removals if older.gain(day) > 0)
-        items = self._items(listed, {day: checksums[day] for day in changed - self.days_with_removals}, layout, now)
+        with_removals = changed & self.removed_rows.keys()
+        passed_over = sorted(day for day in with_removals if checksums[day].rows > extracted.get(day, 0))
+        changed -= {*passed_over, *(day for day in with_removals if not checksums[day].rows)}
+        items = self._items(listed, {day: checksums[day] for day in changed}, layout, now)
         check = check.model_copy(update={"passed_over": passed_over, "seem_purged": doubtful})
         return listed.model_copy(update={"items": items, "sums": {**listed.sums, **older.now}, "older": check})
 
