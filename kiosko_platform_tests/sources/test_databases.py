@@ -211,7 +211,21 @@ def test_an_erased_row_of_an_older_day_does_not_come_back_with_its_address_blank
     a_day_passes(shop)
     shop.settle()
     assert ids(shop) == [1, 2, 3]
-    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"has new rows for {ago(9)}") == 1
+    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"has changed for {ago(9)}") == 2
+
+
+@only("sqlite")
+def test_an_older_day_follows_the_database_once_its_erased_rows_are_deleted_there(shop, database, sales):
+    sales(4, 9, "bo@example.org")
+    sales(5, 9)
+    a_day_passes(shop)
+    shop.kiosko("forget", "sales", "email=bo@example.org", "--reason=asked", "--apply", status=1)
+    database("delete from sales where id = 4; update sales set amount = 70 where id = 5")
+    a_day_passes(shop)
+    assert shop.table("sales")["amount"].max() == 70
+    sales(6, 9)
+    a_day_passes(shop)
+    assert (ids(shop), problems(shop), purge_alerts(shop)) == ([1, 2, 3, 5, 6], [], [])
 
 
 @only("sqlite")
@@ -744,6 +758,27 @@ def test_a_sqlite_view_that_never_names_its_columns_is_given_up(tmp_path):
     with pytest.raises(SourceError, match="did not answer"), open_sqlite(path, config, "UTC") as reader:
         reader.column_names()
         reader.checksums(None)
+
+
+def test_a_sqlite_writer_that_closes_as_kiosko_opens_leaves_it_no_log_to_make(tmp_path, monkeypatch):
+    program = (
+        "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.executescript(input()); print(); sys.stdin.read()"
+    )
+    command = [sys.executable, "-uc", f"{program}; c.close()", path := tmp_path / "till.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as writer:
+        writer.stdin.write(b"pragma journal_mode = wal; create table sales (id int); insert into sales values (1)\n")
+        writer.stdout.readline()
+
+        def connect(*args, real=sqlite3.connect, **options):
+            writer.communicate()
+            assert (tmp_path / "till.db-wal").exists() and (tmp_path / "till.db-shm").exists()
+            return real(*args, **options)
+
+        monkeypatch.setattr("os.geteuid", lambda: path.stat().st_uid + 1)
+        monkeypatch.setattr(sqlite3, "connect", connect)
+        with open_sqlite(path, DatabaseConfig(**TABLE), "UTC") as reader:
+            assert reader.checksums(None)[None].rows == 1
+    subprocess.run(command, input=b"pragma journal_mode = delete\n", check=True, capture_output=True)
 
 
 def test_a_sqlite_log_without_its_index_gets_none_that_would_lock_writers_out(tmp_path, monkeypatch):

@@ -183,7 +183,10 @@ def test_a_query_may_end_with_a_semicolon_and_a_comment(shop, database):
     database("create table sales (id int)")
     database("insert into sales values (1)")
     source = {
-        "database": {"url_env": "SHOP_DB", "query": "select id from sales where ';' <> ''; /* x */ -- That's all."}
+        "database": {
+            "url_env": "SHOP_DB",
+            "query": "select id /* Ana's */ from sales where ';' <> ''; /* x */ -- That's all.",
+        }
     }
     shop.declare("sales", dataset="sales", owner="o", source=source, schema=[{"name": "id", "type": "integer"}])
     shop.settle()

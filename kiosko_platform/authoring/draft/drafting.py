@@ -244,7 +244,9 @@ def _propose_calendar(
         for text in found.columns[n].sample.counts
     )
     if local and "timezone" not in origin.keys:
-        origin.offers.append(("timezone", "Europe/Madrid", "Times have no offset, and count as UTC. Name their zone."))
+        origin.offers.append(
+            ("timezone", "Europe/Madrid", "Times have no offset. Unless they are UTC, name their zone.")
+        )
     elif stamps and "timezone" not in origin.keys:
         origin.offers.append(("timezone", "Europe/Madrid", "Models cast times to dates in this zone, or else in UTC."))
     rows: Counter[Any] = Counter()

@@ -18,8 +18,10 @@ from kiosko_platform.wording import suggest
 # Every time zone's day starts on a quarter of an hour. So a server can sum rows by that, and needs no zone tables.
 QUARTER_HOUR = 900
 _SPACE_BEFORE_ZONE = re.compile(" +(?=[-+Z])")
-# A text is matched only to be passed over. The last semicolon goes with any comments after it.
-_END_OF_STATEMENT = re.compile(r"('[^']*'|--.*)|;(?:[;\s]|--.*(?:\n|\Z)|/\*[^*]*\*/)*\Z")
+# A text, a name or a comment is matched only to be passed over. The last semicolon goes with any comments after it.
+_END_OF_STATEMENT = re.compile(
+    r"""('[^']*'|"[^"]*"|`[^`]*`|--.*|/\*(?s:.*?)\*/)|;(?:[;\s]|--.*(?:\n|\Z)|/\*[^*]*\*/)*\Z"""
+)
 EARLIEST_DAY = date(1900, 1, 1)
 # The gate can't tell whether 1.990 is nearly two or nearly two thousand. With another zero it can.
 THREE_DECIMALS = r"^(-?[1-9][0-9]{0,2}\.[0-9]{3})$"

@@ -1,7 +1,6 @@
 """SQLite, whose columns can hold any value whatever their declared type."""
 
 import math
-import os
 import re
 import sqlite3
 import time
@@ -11,8 +10,7 @@ from datetime import date, timedelta
 from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
-from stat import S_ISGID, S_IWGRP, S_IWUSR
-from threading import Event, Lock
+from threading import Event
 from typing import Any
 
 from kiosko_platform.contracts.contract import ColumnType
@@ -28,6 +26,7 @@ from kiosko_platform.sources.database.reader import (
     unambiguous_number,
     write_csv,
 )
+from kiosko_platform.sources.database.sqlite_log import must_read_unlocked
 from kiosko_platform.storage.disk import signature
 
 _COMMIT_SECONDS = 60
@@ -37,8 +36,6 @@ _BEFORE_A_VALUE = re.compile(r"""[:'"\[]| near """)
 _TEXT_AFFINITY = re.compile(r"(?!.*INT).*(?:CHAR|CLOB|TEXT)", re.IGNORECASE)
 _KEPT_AS_TEXT: tuple[ColumnType, ...] = ("string", "decimal", "float", "boolean", "date", "timestamp", "json")
 """All but integers: digits that are declared as text are a code, such as a postcode."""
-_MODE_OFFSET, _WAL_MODE = 18, b"\x02"
-_kept_open, _keeping = dict[Path, int](), Lock()
 
 
 @contextmanager
@@ -46,7 +43,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
     if not path.is_file():
         raise SourceError(f"There is no file {path}. Restore it, or correct {config.url_env}.")
     address, seconds = f"{path.resolve().as_uri()}?mode=ro", min(_LOCK_SECONDS, config.timeout_seconds)
-    before, is_unlocked = signature(path), _must_read_unlocked(path)
+    before, is_unlocked = signature(path), must_read_unlocked(path)
     if is_unlocked:
         address += "&immutable=1"
     is_compiled = False
@@ -82,7 +79,9 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
         cause = _BEFORE_A_VALUE.split(str(error))[0].strip() if is_compiled else error
         raise SourceError(f"SQLite says: {cause}.") from None
     except UnicodeDecodeError:
-        raise SourceError("The name of one of its columns isn't UTF-8. Rename that column.") from None
+        raise SourceError(
+            "A column's name, or a value that the query failed on, isn't UTF-8. Change it there."
+        ) from None
     finally:  # Such a write may also have made it look corrupt.
         if is_unlocked and signature(path) != before:
             raise SourceError(
@@ -102,31 +101,6 @@ def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None
         except sqlite3.OperationalError as error:
             if not error.sqlite_errorname.startswith("SQLITE_BUSY") or stopped.is_set() or time.monotonic() > deadline:
                 raise
-
-
-def _must_read_unlocked(path: Path) -> bool:
-    """The first to open a database in WAL mode makes its log, with the file's mode.
-
-    One that is read-only, or of another owner or group, would lock writers out.
-    """
-    stat, folder = path.stat(), path.resolve().parent
-    new_group = folder.stat().st_gid if folder.stat().st_mode & S_ISGID else os.getegid()
-    is_alike = os.geteuid() == stat.st_uid and (new_group == stat.st_gid or not stat.st_mode & S_IWGRP)
-    may_make_log = (os.geteuid() == 0 or is_alike) and stat.st_mode & S_IWUSR and os.access(folder, os.W_OK)
-    log, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
-    if may_make_log or (log.exists() and index.exists()) or not os.access(path, os.R_OK):
-        return False
-    with suppress(FileNotFoundError):
-        if log.stat().st_size:
-            raise SourceError(f"{path} has a log that only its writers may open. Have its owner open it, and close it.")
-    with _keeping:
-        # Closing any descriptor of a file drops the locks of this process's other readers. So one stays open, until
-        # the file is replaced.
-        if path in _kept_open and os.fstat(_kept_open[path]).st_ino != stat.st_ino:
-            os.close(_kept_open.pop(path))
-        if path not in _kept_open:
-            _kept_open[path] = os.open(path, os.O_RDONLY)
-        return os.pread(_kept_open[path], 1, _MODE_OFFSET) == _WAL_MODE
 
 
 class SqliteReader(DatabaseReader):
