@@ -4,11 +4,12 @@ from datetime import date
 
 from kiosko_platform.errors import UnfitError
 from kiosko_platform.gate.inputs import CheckNote, Delivery, file_failure
-from kiosko_platform.gate.validate import ValidationResult
+from kiosko_platform.gate.validate import FileOutcome, ValidationResult
 from kiosko_platform.ingest.intake.stored_copies import unsearchable_files
 from kiosko_platform.ingest.overwritten_files import is_swap, overwritten_files
 from kiosko_platform.ingest.selection import Selection, Selector
 from kiosko_platform.ingest.write_modes.cut_files import CountedFile, broken_off, cut_short
+from kiosko_platform.record.entries import Received
 
 
 def unusable_files(
@@ -50,7 +51,7 @@ def _unusable_replacements(selector: Selector, chosen: Selection, result: Valida
             found[name] = file_failure("validity" if outcome.rows else "volume", name, text)
         elif selector.partition.contract.source.files:
             before = CountedFile(selector.partition, selector.state.deliveries[file, earlier.sha256], earlier.accepted)
-            found |= broken_off([before], [CountedFile(selector.partition, chosen.inputs[file], outcome.rows)])
+            found |= broken_off([before], [_counted(selector, chosen.inputs[file], outcome)])
     return found
 
 
@@ -61,12 +62,16 @@ def _cut_short(
     if not earlier or not partition.contract.source.files:  # An extract is whole, or fails.
         return {}
     read = {file: each for file, each in chosen.inputs.items() if names[file] in result.files}
-    files = [CountedFile(partition, each, result.files[names[file]].rows) for file, each in read.items()]
+    files = [_counted(selector, each, result.files[names[file]]) for file, each in read.items()]
     found = cut_short(files, earlier, partition.contract.sla.row_count)
     for file, published in selector.published.items():
         if file in read and read[file].sha256 == published.sha256:
             found.pop(names[file], None)
     return found
+
+
+def _counted(selector: Selector, delivery: Received, outcome: FileOutcome) -> CountedFile:
+    return CountedFile(selector.partition, delivery, outcome.rows, outcome.rows - outcome.accepted)
 
 
 def _published_elsewhere(copy: Delivery) -> CheckNote:

@@ -88,10 +88,11 @@ def test_a_late_senders_rows_stay_though_each_name_has_a_time_of_day(shop, keys,
         (["id"], [",a,1", "2,b,"], "1 2"),
         (["id"], ["1,a,1", "#REF!,b,"], "1 2"),
         (["id"], ["1,a,1", ",c,1"], "1"),
+        (["id"], ["3,c,1", ",c,1"], "3 4"),
         (["id"], ["1,a,1", ",c,1", ",c,1"], "1 3 4"),
         (["id", "status"], [",a,1", "3,,1", "2,b,"], "1 2 3"),
     ],
-    ids=["blank", "unreadable", "either of two", "both", "part of a key"],
+    ids=["blank", "unreadable", "either of two", "the absent one", "both", "part of a key"],
 )
 def test_a_record_that_has_lost_its_key_keeps_the_row_that_it_equals(shop, daily, key, second, left):
     columns = [{"name": "id", "type": "integer"}, STATUS, {"name": "level", "type": "integer"}]
@@ -157,9 +158,12 @@ def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
             3,
         ),
         ("csv", dump(9), dump(6)[:-1], 6),
-        ("csv", dump(9) + "End", dump(6) + "End", 6),
+        ("csv", dump(9) + "Made on Monday\n", dump(6) + "Made on Tuesday", 6),
+        ("csv", dump(9) + "End", dump(6)[:-6], 9),
+        ("csv", dump(9), dump(6) + "6,open,late", 7),
+        ("csv", dump(9), "id,status\n" + "x,open\n" * 4 + dump(8)[10:-6], 9),
     ],
-    ids=["small", "never a last break", "JSON", "edited", "footer"],
+    ids=["small", "never a last break", "JSON", "edited", "footer", "footer lost", "too many fields", "many held"],
 )
 def test_a_torn_last_record_shows_a_cut_at_any_size(shop, suffix, first, second, kept):
     shop.contract("c", [KEY, STATUS], f"c/{{date}}.{suffix}", primary_key=["id"], write_mode="replace")
@@ -178,6 +182,16 @@ def test_a_cut_dump_stays_out_once_its_last_record_is_erased(shop, size, lost):
     shop.kiosko("forget", "c", f"id={size - 1}", "--reason=asked", "--apply")
     shop.settle()
     assert shop.table("c").height == 199
+
+
+def test_an_erased_last_record_is_no_cut_from_a_sender_that_writes_no_last_break(shop):
+    declare(shop)
+    shop.deliver(f"c/{DAY1}.csv", dump(9)[:-1])
+    shop.settle()
+    shop.kiosko("forget", "c", "id=5", "--reason=asked", "--apply")
+    shop.deliver(f"c/{DAY2}.csv", dump(6)[:-1])
+    shop.settle()
+    assert rows(shop, "c", "id") == "0 1 2 3 4"
 
 
 def test_a_dump_that_seemed_cut_beside_a_wrong_one_counts_once_that_is_withdrawn(shop):

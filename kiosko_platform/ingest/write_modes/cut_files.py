@@ -1,6 +1,6 @@
 """Recognise files that were cut short. In the place of whole ones, they would delete the rows that they lack."""
 
-import os
+import re
 from collections import deque
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kiosko_platform.contracts.contract import RowCount
 from kiosko_platform.gate.inputs import CheckNote, file_failure
 from kiosko_platform.ingest.write_modes.senders import present_names, sender_of
-from kiosko_platform.readers.chunks import RECORD
+from kiosko_platform.readers.chunks import FAULT
 from kiosko_platform.readers.registry import format_of, open_content
 from kiosko_platform.readers.text import is_gzip
 from kiosko_platform.record.entries import Received
@@ -18,12 +18,15 @@ from kiosko_platform.record.partition import Partition
 
 _FEWEST_ROWS = 100
 """A smaller table may well halve from one day to the next."""
+_UNFINISHED = re.compile(r"never closed|not a JSON object|has (?P<has>\d+) fields where the file has (?P<needs>\d+)")
 
 
 class CountedFile(NamedTuple):
     partition: Partition
     delivery: Received
     rows: int
+    held: int = 0
+    """Of those rows. A published file counts only the rest."""
 
     @property
     def name(self) -> str:
@@ -63,12 +66,10 @@ def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowC
 def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str, CheckNote]:
     """An editor may drop the last line break too. So the last record must be torn as well, or many rows be gone."""
     had, has = (sum(each.rows for each in side) for side in (earlier, files))
-    earlier = [each for each in earlier if each.rows]
-    broken = [each for each in files if has <= had and each.rows and _ends_a_line(each.path) is False]
-    if broken and (had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier)):
-        broken = [*filter(_ends_in_torn_record, broken)]
-        if broken and any(map(_ends_in_torn_record, earlier)):  # It is the sender's footer.
-            return {}
+    earlier, has_grown = [each for each in earlier if each.rows], has - sum(each.held for each in files) > had
+    broken = [each for each in files if not has_grown and each.rows and _ends_a_line(each.path) is False]
+    if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier):
+        broken = [each for each in broken if _is_torn(each, earlier)]
     return _failures(broken, "stops in the middle of a line", "end it with a line break")
 
 
@@ -85,19 +86,32 @@ def _ends_a_line(path: Path) -> bool | None:
     return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
 
 
-def _ends_in_torn_record(file: CountedFile) -> bool:
-    if _ends_a_line(file.path) is not False:
+def _is_torn(file: CountedFile, earlier: list[CountedFile]) -> bool:
+    """Whether the last record lacks its end, and is no footer such as the earlier files have."""
+    if _last_line(file.path) == b" " and file.delivery.sha256 in file.partition.state.erased_lines:
+        return all(_ends_a_line(each.path) for each in earlier)  # An erasure has left no more of that record.
+    if _form_of_last_line(file.path) in (_form_of_last_line(each.path) for each in earlier if each.path.is_file()):
         return False
-    if file.delivery.sha256 in file.partition.state.erased_lines and _last_bytes(file.path).endswith(b" "):
-        return True  # That is what an erasure leaves of a last line.
     contract = file.partition.contract_for(file.delivery.sha256).contract
     with ExitStack() as opened:
-        last = deque(open_content(file.path, contract, opened).chunks, maxlen=1)
-        return any(chunk(list(contract.by_name)).text[RECORD].tail(1).is_not_null().any() for chunk in last)
+        chunks = deque(open_content(file.path, contract, opened).chunks, maxlen=1)
+        faults = [fault for chunk in chunks for fault in chunk(list(contract.by_name)).text[FAULT].tail(1)]
+    found = _UNFINISHED.search("".join(filter(None, faults)))
+    return bool(found and (not found["has"] or int(found["has"]) < int(found["needs"])))
+
+
+def _form_of_last_line(path: Path) -> tuple[list[bytes], list[bytes]]:
+    """Its first word and its separators, which a footer keeps from day to day."""
+    line = _last_line(path)
+    return re.findall(rb"[A-Za-z]+", line)[:1], re.findall(rb'[,;|\t"{}]', line)
+
+
+def _last_line(path: Path) -> bytes:
+    return re.split(rb"[\r\n]", _last_bytes(path).rstrip(b"\r\n"))[-1]
 
 
 def _last_bytes(path: Path) -> bytes:
-    """Without the zero that ends a character in UTF-16."""
+    """Without the zeros of UTF-16."""
     with path.open("rb") as file:
-        file.seek(-2, os.SEEK_END)
-        return file.read().rstrip(b"\0")
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return file.read().replace(b"\0", b"")

@@ -54,15 +54,19 @@ def keys_in(text: pl.DataFrame, contract: Contract) -> pl.DataFrame:
     return typed(Cells(text), [contract.by_name[name] for name in names], contract.source)[names]
 
 
-def has_held_key(quarantine: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame]) -> pl.Expr:
-    """True for a row of the table whose key one of these records has, or has lost.
+def has_held_key(
+    quarantine: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame], accepted: pl.LazyFrame
+) -> pl.Expr:
+    """True for a row of the table whose key one of these records has, or has lost. `accepted` came with them.
 
     A malformed record may have its key in another field, or have swallowed other records. So any part of it counts.
     """
     parts = pl.concat(quarantine[RECORD].drop_nulls().str.extract_all(each) for each in _FIELD_AND_WORD)
     parts = parts.explode(empty_as_null=False).unique()
     held = keys_in(quarantine, contract)
-    held = pl.concat([held, *(rows[held.columns] for rows in _rows_of_lost_keys(quarantine, contract, table))])
+    held = pl.concat(
+        [held, *(rows[held.columns] for rows in _rows_of_lost_keys(quarantine, contract, table, accepted))]
+    )
     possible = keys_in(pl.DataFrame(dict.fromkeys(contract.by_name, parts)), contract)
     return pl.any_horizontal(
         pl.struct(key).is_in(held.select(key).drop_nulls().to_struct().implode())
@@ -72,16 +76,16 @@ def has_held_key(quarantine: pl.DataFrame, contract: Contract, table: Callable[[
 
 
 def _rows_of_lost_keys(
-    quarantine: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame]
+    quarantine: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame], accepted: pl.LazyFrame
 ) -> Iterator[pl.DataFrame]:
-    """A record whose key can't be read stands for the row that equals it in all else, unless more rows do."""
+    """A record whose key can't be read stands for the absent row that equals it in all else, unless more rows do."""
     key, keys = contract.keys[0], keys_in(quarantine, contract)
     is_lost = keys.select(pl.any_horizontal(pl.col(key).is_null())).to_series() & quarantine[RECORD].is_null()
     records = typed(Cells(quarantine.filter(is_lost)), contract.columns, contract.source)
     for gaps, alike in records.group_by(pl.col(key).is_null().name.prefix("__")):
         if known := [name for name in contract.by_name if name not in compress(key, gaps)]:
-            counts = alike.group_by(known).len(_RECORDS)
-            rows = table().join(counts.lazy(), on=known, nulls_equal=True).collect()
+            counts = alike.filter(pl.any_horizontal(pl.col(known).is_not_null())).group_by(known).len(_RECORDS)
+            rows = without(table().join(counts.lazy(), on=known, nulls_equal=True).collect(), accepted, [key])
             yield rows.filter(pl.len().over(known) <= pl.col(_RECORDS))
 
 

@@ -166,7 +166,7 @@ def _kept_rows(before: _Dump | None, day: PublishedDay) -> pl.DataFrame:
     )
     if day.version.held:
         held = scan(quarantined_rows(day.partition, day.version).path).collect()
-        is_held = has_held_key(held, contract, before.rows)
+        is_held = has_held_key(held, contract, before.rows, day.rows())
         rows = before.rows_with_source().filter(is_held & ~pl.col(_SOURCE).is_in(kept[_SOURCE].unique().implode()))
         present = pl.col(_SOURCE).replace_strict(names or {}, default=min(_sources(day)), return_dtype=pl.String)
         rows = rows.with_columns(present)

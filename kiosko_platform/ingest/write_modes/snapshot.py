@@ -64,8 +64,8 @@ class Snapshot(WriteMode):
         gone = [file for file in gone if _fits_source(partition, file.file)]
         files = earlier if held.height else gone
         is_gone = pl.col(FILE).is_in([place for place, file in enumerate(files) if file in gone])
-        stays = is_gone | has_held_key(held, contract, lambda: scan(accepted_rows(partition, before).path))
-        wanted = (rows.filter(stays) for rows in published_rows(partition, before, files))
+        is_held = has_held_key(held, contract, lambda: scan(accepted_rows(partition, before).path), scan(accepted))
+        wanted = (rows.filter(is_gone | is_held) for rows in published_rows(partition, before, files))
         if not (kept := keep_unless_replaced(files, wanted, scan(accepted), contract.keys)):
             return None
         names = ", ".join(list(dict.fromkeys(partition.state.names[file.file] for file in kept.files))[:5])
