@@ -61,28 +61,33 @@ def referring(workspace: Workspace, dataset: str, own: pl.DataFrame) -> Iterator
                 yield from _rows_with(workspace, contract, pl.concat(keys))
 
 
-def other_versions(workspace: Workspace, matcher: ErasureMatcher) -> Iterator[Found]:
-    """A row that had another e-mail address last year may be the same person's, or may have been someone else's."""
+def other_versions(workspace: Workspace, matcher: ErasureMatcher, known: list[str]) -> tuple[list[Found], list[str]]:
+    """A row that had another e-mail address last year may be the same person's, or may have been someone else's.
+
+    Also returns the hashes of those rows' keys. They are `known` to the next search, when the person's own are gone.
+    """
     contract, dataset = matcher.contract, Partition(workspace, matcher.contract.dataset, None)
     if not contract.combined or not (key := contract.primary_key):
-        return
+        return [], []
     published = pl.concat([Remains(dataset).rows().lazy(), *(each.rows() for each in published_days(dataset))])
     held = _held_rows(workspace, contract, pl.col(RECORD).is_null())
     rows = pl.concat(each.select(*contract.by_name) for each in (published, held.lazy()))
-    keys = rows.filter(matcher.matches()).select(key).unique().collect()
+    key_hash = Remains(dataset).key_hash()
+    keys = rows.filter(matcher.matches() | (key_hash.is_in(known) if known else False)).select(key).unique().collect()
     others = rows.join(keys.lazy(), on=key, how="semi").unique().collect()
     personal = {
         *matcher.erased_by,
         *project_access(workspace).sensitive_columns(workspace.project.tables[contract.dataset]),
     }
     may_identify = pl.any_horizontal(pl.col(personal & contract.by_name.keys()).is_not_null())  # A delete may not.
-    if (others := others.filter(~matcher.in_values(others), may_identify)).height:
-        place = f"{plural(others.height, 'other version')} of their rows in {contract.dataset}"
-        advice = _forget_by(workspace, contract, key, others)
-        # A protected key isn't shown, and once the person's rows are gone, nothing else leads to it.
-        if not _keys_text(workspace, contract, others) and (lines := [*_lines_of(dataset, others, held)]):
-            advice += f" (see {listed(lines, _MOST_KEYS)})"
-        yield Found(place, others.height, f"the {matcher.erased_by[0]} differs there; {advice}, or else add --exact")
+    if (others := others.filter(~matcher.in_values(others), may_identify)).is_empty():
+        return [], []
+    place = f"{plural(others.height, 'other version')} of their rows in {contract.dataset}"
+    advice = _forget_by(workspace, contract, key, others)
+    if not _keys_text(workspace, contract, others) and (lines := [*_lines_of(dataset, others, held)]):
+        advice += f" (see {listed(lines, _MOST_KEYS)})"
+    found = Found(place, others.height, f"the {matcher.erased_by[0]} differs there; {advice}, or else add --exact")
+    return [found], others.select(key_hash.unique().sort()).to_series().to_list()
 
 
 def _lines_of(dataset: Partition, rows: pl.DataFrame, held: pl.DataFrame) -> Iterator[str]:

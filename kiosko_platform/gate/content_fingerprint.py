@@ -42,6 +42,10 @@ def originals(files: Mapping[Name, tuple[Content, str | None]], contract: Contra
     return found
 
 
+def have_same_records(one: Content, other: Content, contract: Contract) -> bool:
+    return bool(originals({n: (each, outline(each, contract)) for n, each in enumerate((one, other))}, contract))
+
+
 def have_other_keys(one: Content, other: Content, contract: Contract) -> bool:
     """Whether both files can be read and have keys, and none is in both."""
     key = contract.keys[0]

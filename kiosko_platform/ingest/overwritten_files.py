@@ -7,9 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import date
+from itertools import chain
 from pathlib import PurePosixPath
 
-from kiosko_platform.gate.content_fingerprint import mostly_overlap
+from kiosko_platform.gate.content_fingerprint import have_same_records, mostly_overlap
 from kiosko_platform.gate.validate import ValidationResult
 from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.ingest.intake.recurrence import may_recur
@@ -31,11 +32,12 @@ def overwritten_files(
         old, new, outcome = state.deliveries[file, earlier.sha256], taken[file], result.files.get(state.names[file])
         original = next(_in_own_day(selector, chosen, taken, old, new), None)
         # A merge accepts a repeat, and counts it once.
-        if not original and outcome and (contract.write_mode == "merge" or not outcome.accepted):
-            original = next(_in_other_days(selector, new), None)
-        if not original or mostly_overlap(partition.copy_path(old), partition.copy_path(new), contract):
+        may_repeat = outcome and (contract.write_mode == "merge" or not outcome.accepted)
+        if not (original or may_repeat) or mostly_overlap(partition.copy_path(old), partition.copy_path(new), contract):
             continue
-        if not (contract.source.hourly and not contract.keys and may_recur(partition.copy_path(new), contract)):
+        original = original or next(chain(_in_other_days(selector, new), _saved_anew(selector, result, new)), None)
+        may_be_chance = contract.source.hourly and not contract.keys
+        if original and not (may_be_chance and may_recur(partition.copy_path(new), contract)):
             yield state.names[file], *original
 
 
@@ -60,6 +62,23 @@ def _in_other_days(selector: Selector, new: Received) -> Iterator[tuple[str, dat
             if each.accepted and _repeats(
                 theirs, theirs.state.deliveries[each.file, each.sha256], selector.partition, new
             ):
+                yield each.name, day
+
+
+def _saved_anew(selector: Selector, result: ValidationResult, new: Received) -> Iterator[tuple[str, date | None]]:
+    """The files with just its records in other bytes. One that has been sent again may be its partner in a swap."""
+    own, outcome = selector.partition, result.files[selector.state.names[new.file]]
+    is_merge = own.contract.write_mode == "merge"
+    for day, version in [(own.day, selector.version), *selector.others.items()]:
+        theirs = own.on(day)
+        is_suspect = is_merge or day == own.day or day in result.conflicting_days
+        for each in theirs.live(version.files) if version and is_suspect else ():
+            other = theirs.state.latest[each.file]
+            fits = each.accepted in (outcome.accepted, outcome.rows) if is_merge else each.accepted <= outcome.rows
+            if not (each.accepted and fits and new.sha256 != other.sha256 == each.sha256):
+                continue
+            has_its_records = have_same_records(theirs.copy_path(other), own.copy_path(new), own.contract)
+            if has_its_records and (day == own.day or _has_no_news(theirs)):
                 yield each.name, day
 
 

@@ -88,14 +88,15 @@ def forget(
     # Once the person's rows are gone, nothing leads to these.
     others = list(referring(workspace, dataset, own))
     same_keys = list(held_repeats(workspace, matcher, own))
-    versions = [] if exact else list(other_versions(workspace, matcher))
+    logged = (each for each in log_of(workspace, dataset).state().removals if isinstance(each, Erased))
+    earlier = [each for each in logged if (each.column, each.tokens) == (entry.column, entry.tokens)]
+    known, was_erased = earlier[-1].other_versions if earlier else [], bool(earlier)
+    versions, hashes = ([], []) if exact else other_versions(workspace, matcher, known)
     left, deleted = [place for place in places if place.note], []
-    earlier = log_of(workspace, dataset).state().erasures
-    was_erased = any((each.column, each.tokens) == (entry.column, entry.tokens) for each in earlier)
     if apply:
         if not found and not was_erased:
             confirm_absent()
-        log_erasure(workspace, dataset, entry)
+        log_erasure(workspace, dataset, entry.model_copy(update={"other_versions": hashes}))
         try:
             deleted, unreached = finish_removals(workspace), []
         except UnfinishedRemovalError as error:

@@ -97,6 +97,8 @@ class Erased(Decision):
     """The column's type and format at the time. A hash can't be converted, so later values are read this way too."""
     tokens: dict[str, str]
     """The hash of the value, for each SQL type that it can be read as."""
+    other_versions: list[str] = []
+    """Hashes of the keys whose other versions stayed, and may be the person's. Nothing else leads to them."""
 
 
 class Expired(Decision):

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from kiosko_platform.storage.incidents import incidents
 from kiosko_platform_tests.till import D1, D2
 
 COLUMNS = [{"name": "n", "type": "integer"}, {"name": "at", "type": "timestamp"}]
@@ -22,3 +23,18 @@ def test_no_sequence_of_misnamed_files_loses_or_doubles_a_row(shop, keys, seed):
         shop.settle()
         assert sorted(shop.table("s")["n"]) == list(range(8))
         sent = {name: rng.choice(contents) for name in rng.sample(NAMES, rng.randint(1, 3))}
+
+
+@pytest.mark.parametrize("victim", NAMES[1:3], ids=["own day", "other day"])
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_a_copy_that_was_saved_another_way_overwrites_no_rows_but_a_swap_is_taken(shop, mode, victim):
+    shop.contract("s", COLUMNS[:1], "s/{date}_*.csv", primary_key=["n"], write_mode=mode)
+    shop.deliver(NAMES[0], "n\n1\n2\n")
+    shop.deliver(victim, "n\n3\n4\n")
+    shop.settle()
+    shop.deliver(victim, "n\r\n2\r\n1\r\n")
+    assert f"is now a copy of {NAMES[0]}" in shop.settle().verdict["volume"].detail
+    assert sorted(shop.table("s")["n"]) == [1, 2, 3, 4]
+    shop.deliver(NAMES[0], "n\r\n3\r\n4\r\n")
+    shop.settle()
+    assert (sorted(shop.table("s")["n"]), incidents(shop.workspace).open) == ([1, 2, 3, 4], {})

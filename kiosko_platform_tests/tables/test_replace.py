@@ -39,9 +39,11 @@ def test_an_erasure_is_not_done_while_a_former_address_stays_and_names_its_line(
     shop.settle()
     request = "forget", "c", "email=new@example.org", "--reason=asked"
     assert "other version" not in shop.kiosko(*request, "--exact").output
-    said = " ".join(shop.kiosko(*request, "--apply", status=1).output.split())
-    assert f"forget them by id (see line 3 of c/{DAY1}.csv)" in said and "C77" not in said
+    for _ in range(2):
+        said = " ".join(shop.kiosko(*request, "--apply", status=1).output.split())
+        assert f"forget them by id (see line 3 of c/{DAY1}.csv)" in said and "C77" not in said
     shop.kiosko("forget", "c", "id=C77", "--reason=asked", "--apply")
+    shop.kiosko(*request, "--apply")
     assert shop.files_holding("old@") == shop.files_holding("new@") == []
 
 

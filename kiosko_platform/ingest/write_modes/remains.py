@@ -99,7 +99,7 @@ class Remains:
             return removed.with_columns(sequence.alias(_REMOVED))
         return removed
 
-    def _token(self, create: bool = False) -> pl.Expr:
+    def key_hash(self, create: bool = False) -> pl.Expr:
         workspace = self.dataset.workspace if create else self.dataset.workspace.acting_as("extractor")
         key = erasure_key(workspace, create, in_use=self._removed_path.exists())
         text = pl.concat_str(pl.col(self.dataset.contract.primary_key).cast(pl.String), separator="\x1f")
@@ -109,7 +109,7 @@ class Remains:
         if self._removed.is_empty():
             return versions
         is_old = pl.col(SEQUENCE) <= pl.lit(self._removed[_REMOVED]).max()
-        old = versions.filter(is_old).with_columns(self._token()).join(self._removed, on=_TOKEN, how="left")
+        old = versions.filter(is_old).with_columns(self.key_hash()).join(self._removed, on=_TOKEN, how="left")
         old = old.filter(pl.col(_REMOVED).is_null() | (pl.col(SEQUENCE) > pl.col(_REMOVED)))
         return pl.concat([old.select(versions.columns), versions.filter(~is_old)])
 
@@ -176,7 +176,7 @@ class Remains:
 
     def _remove(self, versions: pl.DataFrame) -> None:
         if versions.height:
-            new = versions.select(self._token(create=True), pl.col(SEQUENCE).alias(_REMOVED))
+            new = versions.select(self.key_hash(create=True), pl.col(SEQUENCE).alias(_REMOVED))
             highest = pl.concat([self._removed, new]).group_by(_TOKEN).max().sort(_TOKEN)
             self._save(highest, self._removed_path)
 
