@@ -70,6 +70,9 @@ class Dependents:
         sql = "select min(conname) from pg_constraint where confrelid = %s::regclass and confdeltype in ('c', 'n', 'd')"
         if key := self.run(sql, table)[0][0]:
             return f"the foreign key {key}"
+        children = "select min(inhrelid::regclass::text) from pg_inherits where inhparent = %s::regclass"
+        if child := self.run(children, table)[0][0]:  # Whoever reads the table gets its rows too.
+            return f"the child table {child}"
         return "its forced row-level security" if self.has_row_security(table) else None
 
     def may_keep_rows(self, table: str) -> bool:
@@ -91,7 +94,7 @@ class Dependents:
             self.run(f"alter table {table} force row level security")
 
     def policy_on(self, table: str, column: str) -> str | None:
-        """A row policy stays with the old column, which is emptied, and may then let every row through."""
+        """A row policy may let every row through once its column is masked, or emptied to make way for a new one."""
         sql = """with recursive reached (class, id, part) as (
                      select 'pg_class'::regclass::oid, attrelid, attnum::int from pg_attribute
                      where attrelid = %s::regclass and attname = %s

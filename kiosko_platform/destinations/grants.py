@@ -34,6 +34,17 @@ class Grants:
             except errors.InsufficientPrivilege:
                 fix = f"Give it CREATEROLE, or have an administrator run: create role {quoted(self.group)} nologin"
                 raise KioskoError(f"Kiosko's account may not create groups. {fix}") from None
+        if self.run("select pg_has_role(%s, current_user, 'USAGE')", self.group)[0][0]:
+            raise KioskoError(
+                f"The role's group {self.group} has the rights of Kiosko's own account, so its members could read "
+                "every role's tables. Rename the role, or give Kiosko another account."
+            )
+
+    def schemas_of_the_group(self, mark: str) -> list[str]:
+        """Those whose comment starts with the mark, and that are open to the group."""
+        sql = """select nspname from pg_namespace, aclexplode(nspacl) join pg_roles on pg_roles.oid = grantee
+                 where rolname = %s and starts_with(obj_description(pg_namespace.oid, 'pg_namespace'), %s)"""
+        return [name for (name,) in self.run(sql, self.group, mark)]
 
     def require_owner(self, schema: str, tables: Collection[str]) -> None:
         """For anybody but an owner, REVOKE and ANALYZE do nothing and raise no error. It needs no privilege to ask."""

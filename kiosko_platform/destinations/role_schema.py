@@ -127,6 +127,11 @@ class RoleSchema:
         """Return the schema's comment, which says who made it. None if there is no such schema."""
         sql = "select coalesce(obj_description(oid, 'pg_namespace'), '') from pg_namespace where nspname = %s"
         found = self._run(sql, self.role)
+        for name in () if found else self._grants.schemas_of_the_group(self._project_mark):
+            raise KioskoError(
+                f"The schema {self.role} was renamed to {name}, where no mask or erasure reaches it. "
+                "Rename it back, or drop it."
+            )
         return found[0][0] if found else None
 
     def read(self) -> dict[str, StoredTable] | None:
@@ -253,11 +258,11 @@ class RoleSchema:
         queries = table.queries(send)
         retyped = [name for name, kind in column_types(table).items() if stored.columns.get(name, kind) != kind]
         revoked = stored.unused_columns(table)
-        for name in (*retyped, *revoked):
+        for name in (*retyped, *revoked, *stored.remasked_columns(table)):
             if policy := self._dependents.policy_on(path, name):
                 reader = f"the row policy {policy} reads it, or a view that has it"
                 raise KioskoError(
-                    f"{name} changes its type or goes, and {reader}. Drop that policy, or narrow the view."
+                    f"{name} changes its type or mask, or goes, and {reader}. Drop that policy, or narrow the view."
                 )
         indexes = dict(each for name in retyped for each in self._dependents.lift_off(path, name).items())
         for name in () if stored.has_columns_of(table) else revoked:  # It stays empty until `tidy` can drop it.

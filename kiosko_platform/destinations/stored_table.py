@@ -43,6 +43,9 @@ class StoredTable:
     def unused_columns(self, table: ServedTable) -> list[str]:
         return sorted(self.columns.keys() - column_types(table).keys())
 
+    def remasked_columns(self, table: ServedTable) -> list[str]:
+        return [name for name, mask in table.masks.items() if name in self.columns and mask not in self.exposure]
+
     def outdated(self, table: ServedTable) -> tuple[list[str], list[str]]:
         """Return the partitions to delete, and those to send."""
         wanted = table.versions

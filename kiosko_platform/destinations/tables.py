@@ -1,7 +1,7 @@
 """Describe the tables that a destination should hold for a role, from the role's folder."""
 
-from collections.abc import Callable, Collection
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import astuple, dataclass, field, replace
 
 from kiosko_platform.contracts.declared import digest
 from kiosko_platform.contracts.project import STATUS_TABLE
@@ -29,13 +29,17 @@ class ServedTable:
     queries: Callable[[Collection[str]], dict[str, str]]
     """Returns the DuckDB SQL that reads each of these partitions."""
     daily: bool = False
-    exposure: frozenset[str] = frozenset()
-    """What the role sees: one item for each column with its mask, and one for the limit on rows.
-
-    Rows that were sent with an item that is no longer in the set may show too much.
-    """
+    masks: Mapping[str, str] = field(default_factory=dict)
+    """A hash of each column's name and mask."""
+    row_limit: str | None = None
+    """A hash too."""
     is_purging: bool = False
     """An erasure, expiry or withdrawal is under way, so no old version may stay."""
+
+    @property
+    def exposure(self) -> frozenset[str]:
+        """What the role sees. Rows that were sent with an item that is no longer in the set may show too much."""
+        return frozenset(filter(None, (self.row_limit, *self.masks.values())))
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,9 @@ def _served_table(workspace: Workspace, view: RoleView, is_purging: bool) -> Ser
         stored = [replace(table.columns[column.name], sql_type=column.stored_type) for column in columns]
         return {name: rows_of([path], stored) for name, path in paths.items()}
 
-    exposure = frozenset({digest(view.rows), *(digest(*each) for each in view.columns.items())})
+    masks, limit = {name: digest(name, masking) for name, masking in view.columns.items()}, digest(view.rows)
     description = table.declared.description
-    return ServedTable(table.name, description, columns, versions, queries, table.daily, exposure, is_purging)
+    return ServedTable(table.name, description, columns, versions, queries, table.daily, masks, limit, is_purging)
 
 
 def status_table(workspace: Workspace, role: str, lagging: Collection[str]) -> ServedTable:

@@ -452,6 +452,41 @@ def test_rows_that_a_trigger_or_rule_keeps_are_not_doubled_and_not_left_open(bi,
         bi.sql("select email from finance.visits", "fin")
 
 
+@pytest.mark.parametrize(
+    ("sql", "cause"),
+    [
+        ("create policy mine on finance.people using (email <> 'bob@example.org')", "the row policy mine reads it"),
+        ("create table old_people () inherits (finance.people)", "the child table public.old_people"),
+    ],
+)
+def test_a_table_is_closed_while_a_new_mask_would_miss_rows_or_open_a_policy(bi, sql, cause):
+    bi.send()
+    bi.sql(sql)
+    bi.policy(raw_pii=False)
+    assert cause in bi.send()
+    with pytest.raises(InsufficientPrivilege):
+        bi.sql("select email from finance.people", "fin")
+
+
+def test_no_erasure_is_done_while_a_schema_has_another_name(bi):
+    bi.send()
+    bi.sql("alter schema finance rename to accounts")
+    forget = ("forget", "visits", "email=bob@example.org", "--reason=asked", "--apply")
+    assert "finance was renamed to accounts" in " ".join(bi.kiosko(*forget, status=1).stdout.split())
+    bi.sql("alter schema accounts rename to finance")
+    bi.kiosko(*forget)
+    assert "bob@example.org" not in bi.values("select email from finance.visits")
+
+
+def test_a_group_with_the_rights_of_kioskos_account_gets_no_schema(bi):
+    bi.sql("grant loader to kiosko_analyst")
+    try:
+        assert "kiosko_analyst has the rights of Kiosko's own account" in bi.send()
+    finally:
+        bi.sql("revoke loader from kiosko_analyst")
+    assert bi.tables("analyst") == []
+
+
 def test_a_row_policy_blocks_a_new_type_of_its_column(bi):
     bi.send()
     bi.sql("alter table analyst.people enable row level security")
