@@ -1,5 +1,6 @@
 """A table, whether a contract or a model declares it: its columns, and where each comes from."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -36,7 +37,10 @@ _TYPE_NAMES = {
 }
 # Parquet has no such types. DuckDB would write the widest integers as floats, and round them.
 _STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT"}
-_STORED_AS |= dict.fromkeys(("uuid", "enum", "json", "interval", "bit", "bignum", "union", '"null"'), "VARCHAR")
+_AS_TEXT = ("uuid", "enum", "json", "interval", "bit", "bignum", "union", "variant", '"null"')
+_STORED_AS |= dict.fromkeys(_AS_TEXT, "VARCHAR")
+# Bytes in a list or a struct could be neither masked nor searched for identifiers.
+_NESTED_BYTES = re.compile(r"\b(?:BLOB|VARIANT)[\[,)]")
 
 
 @dataclass(frozen=True)
@@ -188,7 +192,7 @@ def model_table(
     }
     for column, sql_type, flow in zip(names, types, plan.columns, strict=True):
         _refuse_misreading(column, found := by_name[folded(column)], flow)
-        is_json, sql_type = sql_type == "JSON", _STORED_AS.get(_family(sql_type), sql_type)
+        is_json, sql_type = sql_type == "JSON", _stored_type(sql_type)
         sources = tuple(sorted(found.sources))
         parents = [inputs[ref.table].columns[ref.column] for ref in sources if ref.column != WHOLE_TABLE]
         # If DuckDB's plan doesn't say how a source is used, assume that the column shows its values.
@@ -297,6 +301,10 @@ def _hashed_text(disclosure: Disclosure) -> str:
         ref and f"Ref(table={ref.table!r}, column={ref.column!r})" for ref in (disclosure.about, disclosure.equal_to)
     )
     return f"Clue(about={about}, equal_to={equal_to}, via={disclosure.via!r})"
+
+
+def _stored_type(sql_type: str) -> str:
+    return "VARCHAR" if _NESTED_BYTES.search(sql_type) else _STORED_AS.get(_family(sql_type), sql_type)
 
 
 def _family(sql_type: str) -> str:

@@ -98,7 +98,20 @@ def _served(name: str, masking: ColumnMasking, dtype: pl.DataType, key: str) -> 
         return pl.col(name).map_batches(
             partial(masked_paths, paths=masking.paths, key=key), pl.String, is_elementwise=True
         )
-    return masked(as_text(pl.col(name), dtype), masking.mask, key) if masking.mask else pl.col(name)
+    return masked(_text(name, dtype), masking.mask, key) if masking.mask else pl.col(name)
+
+
+def _text(name: str, dtype: pl.DataType) -> pl.Expr:
+    """A model's bytes, such as a hash, needn't be UTF-8, which Polars insists on."""
+    if dtype != pl.Binary:
+        return as_text(pl.col(name), dtype)
+    return pl.col(name).map_batches(_decoded, pl.String, is_elementwise=True)
+
+
+def _decoded(values: pl.Series) -> pl.Series:
+    return pl.Series(
+        [None if each is None else each.decode(errors="backslashreplace") for each in values], dtype=pl.String
+    )
 
 
 @lru_cache(maxsize=64)
@@ -127,7 +140,7 @@ def _texts(path: Path, names: Container[str]) -> pl.LazyFrame:
     rows = scan(path)
     types = {name: dtype for name, dtype in rows.collect_schema().items() if name in names}
     return rows.select(
-        as_text(pl.col(name), dtype).alias(name)
+        _text(name, dtype).alias(name)
         for name, dtype in types.items()
         if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean)
     )

@@ -119,3 +119,12 @@ def test_a_wrong_key_that_is_added_to_a_model_costs_no_day(events):
     with pytest.raises(KioskoError, match="a key that another day has"):
         events.settle()
     assert rows(events, "lines") == "1,1 2,1"
+
+
+def test_a_model_of_bytes_is_served_and_masked(events):
+    values = "unhex(md5(id::text)) as hash, unhex('ff0' || id) as secret, ['a'::blob] as parts, id::variant as any_type"
+    events.model("m", f"select {values} from events", columns=[{"name": "secret", "pii": True}])
+    grant(events, "m")
+    events.settle()
+    sql = "select lower(hex(hash)) = md5(any_type) as is_hash, parts, length(secret) as token from m"
+    assert events.query("staff", sql) == [{"is_hash": True, "parts": "[a]", "token": 20}] * 2
