@@ -114,7 +114,7 @@ def dump(size, first=0):
 @pytest.mark.parametrize(
     ("content", "limits", "sign"),
     [
-        (dump(99), {}, "leaves under half"),
+        (dump(99), {}, "leaves under half of the rows, 99 of 200"),
         (dump(170)[:-3], {"min": 100}, "stops in the middle of a line"),
         (dump(199)[:-7], {}, "stops in the middle of a line"),
         (dump(99), {"min": 1}, None),

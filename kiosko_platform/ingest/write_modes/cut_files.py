@@ -56,7 +56,7 @@ def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowC
     if had >= _FEWEST_ROWS and has < had / 2 and limits.min is None and not limits.learn_weeks:
         whole = {new.name for old, new in pairs if new.rows >= old.rows}
         halved = (each for each in files if each.rows and each.name not in whole)
-        found = _failures(halved, "leaves under half of the rows", "set sla.row_count.min")
+        found = _failures(halved, f"leaves under half of the rows, {has:,} of {had:,}", "set sla.row_count.min")
     # Where the names tell nothing, all the files are compared with all the earlier ones.
     for group in [([old], [new]) for old, new in pairs] or [(earlier, files)]:
         found |= broken_off(*group)
@@ -74,7 +74,7 @@ def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str
 
 
 def _failures(files: Iterable[CountedFile], sign: str, remedy: str) -> dict[str, CheckNote]:
-    text = f"{sign}, so it seems cut short and replaces nothing. If it is whole, {remedy}"
+    text = f"{sign}, so it seems cut short. Its rows don't count, and it replaces nothing. If it is whole, {remedy}"
     return {each.name: file_failure("volume", each.name, f"{each.name} {text}") for each in files}
 
 
