@@ -84,6 +84,18 @@ def test_a_mode_that_could_hide_stores_lines_or_days_is_only_offered(shop, name,
     assert contract.write_mode == "append" and "# write_mode:" in draft
 
 
+@pytest.mark.parametrize(
+    ("header", "key"),
+    [("centre,sku", "{store},{item}"), ("store_id,sku", "{store},{item}"), ("item", "{store}-{item}")],
+)
+def test_a_dumps_key_is_found_in_its_first_columns(shop, header, key):
+    def lines(n, _):
+        return [f"{key.format(store=i % 4, item=i // 4)},{i + (i == n)}" for i in range(40)]
+
+    contract, _ = drafted(shop, "stock", f"{header},on_hand", lines)
+    assert (contract.write_mode, ",".join(contract.primary_key)) == ("replace", header)
+
+
 def test_a_drafted_dump_that_is_cut_short_deletes_no_row(shop):
     drafted(shop, "crm", "customer_id,credit", lambda n, _: [f"{i},{i + (i == n)}" for i in range(40)])
     shop.settle()

@@ -213,12 +213,12 @@ def _propose_rules(
     found: Prescan,
     known: Mapping[str, pl.Series],
     marks: Mapping[str, str],
-    recurring_key: str | None,
+    keys_recur: bool,
 ) -> None:
     dataset = top.keys["dataset"]
     personal = personal_columns(dataset, columns, found)
-    key = None if recurring_key else proposals.key_column(dataset, columns, found)
-    if not (key or recurring_key or any(offer == "write_mode" for offer, *_ in top.offers)):
+    key = None if keys_recur else proposals.key_column(dataset, columns, found)
+    if not (key or keys_recur or any(offer == "write_mode" for offer, *_ in top.offers)):
         proposals.propose_key_pair(top, found)
     for name, column in columns.items():
         profile = found.columns[name]

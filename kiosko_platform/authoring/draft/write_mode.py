@@ -5,37 +5,39 @@ day, the mode is only offered.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from pathlib import Path
 from statistics import median
 
 import polars as pl
 
 from kiosko_platform.authoring.draft import vocabulary as words
-from kiosko_platform.authoring.draft.inference import MOSTLY, Proposal, percent
+from kiosko_platform.authoring.draft.inference import MANY, MOSTLY, Proposal, percent
 from kiosko_platform.authoring.draft.patterns import day_of_sample
 from kiosko_platform.authoring.draft.profile import Prescan, text_records
 from kiosko_platform.authoring.draft.proposals import FEW
-from kiosko_platform.contracts.contract import Contract
+from kiosko_platform.contracts.contract import TIMES, Contract
 from kiosko_platform.contracts.sql.dialect import literal, quoted
 from kiosko_platform.contracts.write_modes import DAY
 
 _SAMPLE_CELLS = 2_000_000
 _ROW = "__row"
 _DELETES = ("d", "del", "delete", "deleted")
+_LONGEST_KEY, _COMPARED_DAYS = 3, 4
+_Keys = dict[str, tuple[object, str]]
+"""Contract keys, each with its value and why."""
+_Mode = tuple[_Keys, bool]
+"""With whether it is sure."""
 
 
-def propose_write_mode(
-    top: Proposal, contract: Contract, columns: Mapping[str, Proposal], found: Prescan
-) -> str | None:
-    """Return the key, if a mode was set. `contract` reads every column as text."""
-    ids = [name for name in columns if words.ID.search(name) and columns[name].keys["type"] in ("string", "integer")]
-    own = [name for name in ids if words.ID.sub("", name) in ("", words.subject_of(contract.dataset))]
-    key = next(iter(own or [name for name in ids if name == next(iter(columns))]), None)
-    if not contract.daily or not key or not found.columns[key].sample.repeats:
-        return None
-    rows = _sample(contract, key, found)
-    if rows.is_empty():
-        return None
-    keys, is_sure = _as_dumps(rows, key) or _as_changes(rows, key, columns, is_own=bool(own)) or ({}, False)
+def propose_write_mode(top: Proposal, contract: Contract, columns: Mapping[str, Proposal], found: Prescan) -> bool:
+    """Return whether a mode and its key were set. `contract` reads every column as text."""
+    if not contract.daily:
+        return False
+    days = {path: day for path in found.rows if (day := day_of_sample(contract.source.files, path))}
+    keys, is_sure = _by_id(contract, columns, found, days) or ({}, False)
+    if not is_sure and (dumps := _by_first_columns(contract, columns, found, days)) and (dumps[1] or not keys):
+        keys, is_sure = dumps
     for name, (value, note) in keys.items():
         if is_sure:
             top.set(name, value, note)
@@ -43,46 +45,68 @@ def propose_write_mode(
             top.offers.append((name, value, note))
     if keys:
         top.offers.append(("history", True, f"Keeps every version, in the table {contract.dataset}_history."))
-    return key if is_sure else None
+    return is_sure
 
 
-def _sample(contract: Contract, key: str, found: Prescan) -> pl.DataFrame:
+def _by_id(
+    contract: Contract, columns: Mapping[str, Proposal], found: Prescan, days: Mapping[Path, date]
+) -> _Mode | None:
+    ids = [name for name in columns if words.ID.search(name) and columns[name].keys["type"] in ("string", "integer")]
+    own = [name for name in ids if words.ID.sub("", name) in ("", words.subject_of(contract.dataset))]
+    key = next(iter(own or [name for name in ids if name == next(iter(columns))]), None)
+    if not key or not found.columns[key].sample.repeats or (rows := _sample(contract, [key], found, days)).is_empty():
+        return None
+    return _as_dumps(rows, [key]) or _as_changes(rows, key, columns, is_own=bool(own))
+
+
+def _by_first_columns(
+    contract: Contract, columns: Mapping[str, Proposal], found: Prescan, days: Mapping[Path, date]
+) -> _Mode | None:
+    """A dump's key mostly leads its columns, whatever their names, as a store and a product do in a stock list."""
+    last = sorted(set(days.values()))[-_COMPARED_DAYS:]
+    recent, key = {path: day for path, day in days.items() if day in last}, list[str]()
+    for name in [name for name, each in columns.items() if each.keys["type"] not in TIMES][:_LONGEST_KEY]:
+        profile, kind = found.columns[name], columns[name].keys["type"]
+        if len(last) < 2 or kind not in ("string", "integer") or profile.missing or not profile.sample.repeats:
+            break
+        rows = _sample(contract, key := [*key, name], found, recent)
+        if rows.height >= MANY and not _share_repeated(rows, *key, DAY):
+            return _as_dumps(rows, key)
+    return None
+
+
+def _sample(contract: Contract, key: list[str], found: Prescan, days: Mapping[Path, date]) -> pl.DataFrame:
     """All rows of some keys, each with its day and a hash of its text."""
-    one_in = 1 + found.rows.total() * len(contract.columns) // _SAMPLE_CELLS
+    one_in = 1 + sum(found.rows[path] for path in days) * len(contract.columns) // _SAMPLE_CELLS
     frames = [
-        text.filter(pl.col(key).is_not_null() & (pl.col(key).hash() % one_in == 0)).with_columns(
-            pl.struct(pl.all()).hash().alias(_ROW), pl.lit(day).alias(DAY)
-        )
-        for path in found.rows
-        if (day := day_of_sample(contract.source.files, path))
+        text.drop_nulls(key)
+        .filter(pl.struct(key).hash() % one_in == 0)
+        .with_columns(pl.struct(pl.all()).hash().alias(_ROW), pl.lit(day).alias(DAY))
+        for path, day in days.items()
         for text in text_records(path, contract, Prescan({}, {}))
     ]
     return pl.concat(frames).sort(DAY, maintain_order=True) if frames else pl.DataFrame()
 
 
-_Keys = dict[str, tuple[object, str]]
-"""Contract keys, each with its value and why."""
-
-
-def _as_dumps(rows: pl.DataFrame, key: str) -> tuple[_Keys, bool] | None:
+def _as_dumps(rows: pl.DataFrame, key: list[str]) -> _Mode | None:
     """Each day has nearly all keys of the day before. It is sure if most of their rows are unchanged, too."""
     days = rows.partition_by(DAY)
-    if len(days) < 2 or _share_repeated(rows, key, DAY) > FEW:
+    if len(days) < 2 or _share_repeated(rows, *key, DAY) > FEW:
         return None
 
-    def returning(column: str, of: Sequence[pl.DataFrame]) -> float:
-        found = (a[column].is_in(b[column].implode()) for a, b in zip(of, days[1:], strict=False))
+    def returning(names: list[str], of: Sequence[pl.DataFrame]) -> float:
+        found = (a[names].hash_rows().is_in(b[names].hash_rows().implode()) for a, b in zip(of, days[1:], strict=False))
         return median(float(each.sum()) / max(len(each), 1) for each in found)
 
-    share, is_sure = returning(key, days), returning(_ROW, _without_usual_values(days, key)) > 0.5
+    share, is_sure = returning(key, days), returning([_ROW], _without_usual_values(days, key)) > 0.5
     if share < (2 / 3 if is_sure else MOSTLY):
         return None
     why = f"{percent(share)} of a day's keys are in the next day's files too, so each looks like a full dump."
     why += " Check that only the latest day is wanted."
-    return {"primary_key": ([key], ""), "write_mode": ("replace", why)}, is_sure
+    return {"primary_key": (key, ""), "write_mode": ("replace", why)}, is_sure
 
 
-def _without_usual_values(days: Sequence[pl.DataFrame], key: str) -> Sequence[pl.DataFrame]:
+def _without_usual_values(days: Sequence[pl.DataFrame], key: list[str]) -> Sequence[pl.DataFrame]:
     """A row whose changing columns have their commonest values, such as 0 units sold, is unchanged by chance."""
     rows = pl.concat(days)
     changes = rows.group_by(key).agg(pl.exclude(_ROW, DAY).n_unique() > 1).drop(key)
@@ -93,9 +117,7 @@ def _without_usual_values(days: Sequence[pl.DataFrame], key: str) -> Sequence[pl
     return [each.filter(values != commonest) for each in days]
 
 
-def _as_changes(
-    rows: pl.DataFrame, key: str, columns: Mapping[str, Proposal], is_own: bool
-) -> tuple[_Keys, bool] | None:
+def _as_changes(rows: pl.DataFrame, key: str, columns: Mapping[str, Proposal], is_own: bool) -> _Mode | None:
     """Keys return with other values. It is sure if something shows that those rows are about the same thing."""
     versions = rows.unique(_ROW, keep="first", maintain_order=True)
     changed = versions.filter(pl.len().over(key) > 1)
