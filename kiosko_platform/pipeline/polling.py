@@ -47,7 +47,7 @@ def _unextracted(database: str, older: OlderCheck) -> Iterator[tuple[date, str]]
     """What to tell the owner of the older days that changed, and were left as they are."""
     if days := older.passed_over:
         why = "That wasn't extracted, as rows that were erased or withdrawn could come back with it"
-        remedy = f"Delete those rows there, or extract each such day as it is: kiosko run --day {days[0]}"
+        remedy = f"If those are gone there, extract each such day: kiosko run --day {days[0]}"
         yield days[0], f"{database} has changed for {listed(list(map(str, days)), len(days))}. {why}. {remedy}"
     if days := older.seem_purged:
         why = f"{database} seems to have purged {listed(list(map(str, days)))}, so the published rows stay as they are"

@@ -203,14 +203,16 @@ def test_a_row_that_moves_between_older_days_is_counted_once(shop, database, sal
 @only("sqlite")
 def test_an_erased_row_of_an_older_day_does_not_come_back_with_its_address_blanked(shop, database, sales):
     sales(4, 9, "bo@example.org")
+    for number in range(5, 10):
+        sales(number, 9)
     a_day_passes(shop)
     shop.kiosko("forget", "sales", "email=bo@example.org", "--reason=asked", "--apply", status=1)
     database("update sales set email = null where id = 4")
     a_day_passes(shop)
-    sales(5, 9)
+    database("delete from sales where id = 5")
     a_day_passes(shop)
     shop.settle()
-    assert ids(shop) == [1, 2, 3]
+    assert ids(shop) == [1, 2, 3, 5, 6, 7, 8, 9]
     assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"has changed for {ago(9)}") == 2
 
 
