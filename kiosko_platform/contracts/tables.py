@@ -40,7 +40,7 @@ _STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT"}
 _AS_TEXT = ("uuid", "enum", "json", "interval", "bit", "bignum", "union", "variant", '"null"')
 _STORED_AS |= dict.fromkeys(_AS_TEXT, "VARCHAR")
 # Bytes in a list or a struct could be neither masked nor searched for identifiers.
-_NESTED_BYTES = re.compile(r"\b(?:BLOB|VARIANT)[\[,)]")
+_NESTED_BYTES = re.compile(r"\b(?:BLOB|VARIANT)(?=[\[,)])")
 
 
 @dataclass(frozen=True)
@@ -304,7 +304,7 @@ def _hashed_text(disclosure: Disclosure) -> str:
 
 
 def _stored_type(sql_type: str) -> str:
-    return "VARCHAR" if _NESTED_BYTES.search(sql_type) else _STORED_AS.get(_family(sql_type), sql_type)
+    return _STORED_AS.get(_family(sql_type)) or _NESTED_BYTES.sub("VARCHAR", sql_type)
 
 
 def _family(sql_type: str) -> str:

@@ -127,4 +127,4 @@ def test_a_model_of_bytes_is_served_and_masked(events):
     grant(events, "m")
     events.settle()
     sql = "select lower(hex(hash)) = md5(any_type) as is_hash, parts, length(secret) as token from m"
-    assert events.query("staff", sql) == [{"is_hash": True, "parts": "[a]", "token": 20}] * 2
+    assert events.query("staff", sql) == [{"is_hash": True, "parts": ["a"], "token": 20}] * 2
