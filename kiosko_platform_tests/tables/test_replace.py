@@ -161,11 +161,22 @@ def test_a_dump_whose_parts_change_in_size_is_not_cut_short(shop, before, now):
         ),
         ("csv", dump(9), dump(6)[:-1], 6),
         ("csv", dump(9) + "Made on Monday\n", dump(6) + "Made on Tuesday", 6),
+        ("csv", dump(9) + "Mon 5 Oct", dump(6) + "Tue 20 Oct", 6),
         ("csv", dump(9) + "End", dump(6)[:-6], 9),
         ("csv", dump(9), dump(6) + "6,open,late", 7),
         ("csv", dump(9), "id,status\n" + "x,open\n" * 4 + dump(8)[10:-6], 9),
     ],
-    ids=["small", "never a last break", "JSON", "edited", "footer", "footer lost", "too many fields", "many held"],
+    ids=[
+        "small",
+        "never a last break",
+        "JSON",
+        "edited",
+        "footer",
+        "new footer",
+        "footer lost",
+        "too many fields",
+        "many held",
+    ],
 )
 def test_a_torn_last_record_shows_a_cut_at_any_size(shop, suffix, first, second, kept):
     shop.contract("c", [KEY, STATUS], f"c/{{date}}.{suffix}", primary_key=["id"], write_mode="replace")
@@ -186,9 +197,10 @@ def test_a_cut_dump_stays_out_once_its_last_record_is_erased(shop, size, lost):
     assert shop.table("c").height == 199
 
 
-def test_an_erased_last_record_is_no_cut_from_a_sender_that_writes_no_last_break(shop):
+@pytest.mark.parametrize("first", [dump(9)[:-1], dump(6)], ids=["never a last break", "as many rows"])
+def test_an_erased_last_record_is_no_cut_by_itself(shop, first):
     declare(shop)
-    shop.deliver(f"c/{DAY1}.csv", dump(9)[:-1])
+    shop.deliver(f"c/{DAY1}.csv", first)
     shop.settle()
     shop.kiosko("forget", "c", "id=5", "--reason=asked", "--apply")
     shop.deliver(f"c/{DAY2}.csv", dump(6)[:-1])

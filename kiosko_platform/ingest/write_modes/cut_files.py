@@ -69,7 +69,7 @@ def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str
     earlier, has_grown = [each for each in earlier if each.rows], has - sum(each.held for each in files) > had
     broken = [each for each in files if not has_grown and each.rows and _ends_a_line(each.path) is False]
     if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier):
-        broken = [each for each in broken if _is_torn(each, earlier)]
+        broken = [each for each in broken if _is_torn(each, earlier, has_shrunk=has < had)]
     return _failures(broken, "stops in the middle of a line", "end it with a line break")
 
 
@@ -86,11 +86,11 @@ def _ends_a_line(path: Path) -> bool | None:
     return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
 
 
-def _is_torn(file: CountedFile, earlier: list[CountedFile]) -> bool:
-    """Whether the last record lacks its end, and is no footer such as the earlier files have."""
-    if _last_line(file.path) == b" " and file.delivery.sha256 in file.partition.state.erased_lines:
-        return all(_ends_a_line(each.path) for each in earlier)  # An erasure has left no more of that record.
-    if _form_of_last_line(file.path) in (_form_of_last_line(each.path) for each in earlier if each.path.is_file()):
+def _is_torn(file: CountedFile, earlier: list[CountedFile], has_shrunk: bool) -> bool:
+    """Whether the last record lacks its end, and is no footer."""
+    if _last_lines(file.path)[-1] == b" " and file.delivery.sha256 in file.partition.state.erased_lines:
+        return has_shrunk and all(_ends_a_line(each.path) for each in earlier)  # An erasure has left no more of it.
+    if _is_footer(file.path, [each.path for each in earlier if each.path.is_file()]):
         return False
     contract = file.partition.contract_for(file.delivery.sha256).contract
     with ExitStack() as opened:
@@ -100,14 +100,23 @@ def _is_torn(file: CountedFile, earlier: list[CountedFile]) -> bool:
     return bool(found and (not found["has"] or int(found["has"]) < int(found["needs"])))
 
 
-def _form_of_last_line(path: Path) -> tuple[list[bytes], list[bytes]]:
-    """Its first word and its separators, which a footer keeps from day to day."""
-    line = _last_line(path)
-    return re.findall(rb"[A-Za-z]+", line)[:1], re.findall(rb'[,;|\t"{}]', line)
+def _is_footer(path: Path, earlier: list[Path]) -> bool:
+    """Whether the last line starts unlike those before it, or has the first word and separators of an earlier one."""
+
+    def start(line: bytes) -> bytes:
+        return re.sub(rb"\d+", b"9", re.sub(rb"[A-Za-z\x80-\xff]+", b"a", re.split(rb"[,;|\t]", line)[0]))
+
+    def form(line: bytes) -> tuple[list[bytes], list[bytes]]:
+        return re.findall(rb"[A-Za-z]+", line)[:1], re.findall(rb'[,;|\t"{}]', line)
+
+    *before, last = _last_lines(path)
+    is_unlike = len(before) > 1 and not any(start(line).startswith(start(last)) for line in before[1:])
+    return is_unlike or form(last) in (form(_last_lines(each)[-1]) for each in earlier)
 
 
-def _last_line(path: Path) -> bytes:
-    return re.split(rb"[\r\n]", _last_bytes(path).rstrip(b"\r\n"))[-1]
+def _last_lines(path: Path) -> list[bytes]:
+    """The first is the header, or only the end of a line."""
+    return re.split(rb"[\r\n]+", _last_bytes(path).rstrip(b"\r\n"))
 
 
 def _last_bytes(path: Path) -> bytes:
