@@ -1,6 +1,7 @@
 """Rows that an erasure leaves, though they may be the person's too: those that refer to theirs, or share their keys."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, product
 
 import polars as pl
@@ -11,6 +12,7 @@ from kiosko_platform.contracts.project import Project
 from kiosko_platform.contracts.sql.lineage import ColumnRef
 from kiosko_platform.contracts.tables import quarantine_name
 from kiosko_platform.deletion.person import Found, matching
+from kiosko_platform.errors import KioskoError
 from kiosko_platform.gate.failure_reasons import looks_like_an_id
 from kiosko_platform.gate.quarantine import FAILED_CHECKS
 from kiosko_platform.gate.rules.foreign_keys import known_keys
@@ -104,8 +106,9 @@ def _delivered_rows(day: PublishedDay, wanted: pl.DataFrame) -> Iterator[pl.Data
     """The day's rows with their files and lines, if any is wanted."""
     if row_count(day.rows().join(wanted.lazy(), on=wanted.columns, how="semi", nulls_equal=True)):
         for file in day.partition.live([*day.version.files, *day.version.kept]):
-            for rows in replay.published_rows(day.partition, day.version, [file]):
-                yield rows.with_columns(pl.lit(file.name).alias(FILE))
+            with suppress(KioskoError):  # A stored copy that is gone must not stop an erasure.
+                for rows in replay.published_rows(day.partition, day.version, [file]):
+                    yield rows.with_columns(pl.lit(file.name).alias(FILE))
 
 
 def held_repeats(workspace: Workspace, matcher: ErasureMatcher, own: pl.DataFrame) -> Iterator[Found]:

@@ -3,12 +3,13 @@
 Where the contract has a key, uniqueness stops such a file's rows. Without one, nothing else would.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from typing import TypeVar
 
 import polars as pl
 
+from kiosko_platform.contracts.column_types import schema_of
 from kiosko_platform.contracts.contract import Column, Contract
 from kiosko_platform.errors import UnreadableError
 from kiosko_platform.readers.casting.values import text_of, typed
@@ -44,6 +45,13 @@ def originals(files: Mapping[Name, tuple[Content, str | None]], contract: Contra
 
 def have_same_records(one: Content, other: Content, contract: Contract) -> bool:
     return bool(originals({n: (each, outline(each, contract)) for n, each in enumerate((one, other))}, contract))
+
+
+def first_versions(content: Content, contract: Contract) -> pl.LazyFrame:
+    """The keys and sequences of a merged file's first records, of which a day with its copy must have some."""
+    columns = [contract.by_name[name] for name in contract.version_key]
+    with closing(_rows(content, contract, columns)) as parts:
+        return next(parts, schema_of(contract).to_frame()).select(contract.version_key).head(20).lazy()
 
 
 def have_other_keys(one: Content, other: Content, contract: Contract) -> bool:
@@ -82,7 +90,7 @@ def _records(content: Content, contract: Contract) -> tuple[int, int]:
     return sum(map(len, parts)), sum(int(part.sum()) for part in parts) % 2**64
 
 
-def _rows(content: Content, contract: Contract, columns: Sequence[Column]) -> Iterator[pl.DataFrame]:
+def _rows(content: Content, contract: Contract, columns: Sequence[Column]) -> Generator[pl.DataFrame, None, None]:
     with ExitStack() as files:
         for chunk in open_content(content, contract, files).chunks:
             cells = chunk([column.name for column in columns])

@@ -10,14 +10,19 @@ from datetime import date
 from itertools import chain
 from pathlib import PurePosixPath
 
-from kiosko_platform.gate.content_fingerprint import have_same_records, mostly_overlap
+import polars as pl
+
+from kiosko_platform.gate.content_fingerprint import first_versions, have_same_records, mostly_overlap
 from kiosko_platform.gate.validate import ValidationResult
+from kiosko_platform.ingest.cache import cached
 from kiosko_platform.ingest.intake.receive import versions_of
 from kiosko_platform.ingest.intake.recurrence import may_recur
 from kiosko_platform.ingest.selection import Selection, Selector
+from kiosko_platform.ingest.write_modes.combining import row_count
 from kiosko_platform.record.entries import Received
 from kiosko_platform.record.partition import Partition
 from kiosko_platform.sources.discovery import files_of
+from kiosko_platform.storage.parquet import scan
 
 
 def overwritten_files(
@@ -69,9 +74,15 @@ def _saved_anew(selector: Selector, result: ValidationResult, new: Received) -> 
     """The files with just its records in other bytes. One that has been sent again may be its partner in a swap."""
     own, outcome = selector.partition, result.files[selector.state.names[new.file]]
     is_merge = own.contract.write_mode == "merge"
+    first = first_versions(own.copy_path(new), own.contract) if is_merge else pl.LazyFrame()
     for day, version in [(own.day, selector.version), *selector.others.items()]:
         theirs = own.on(day)
-        is_suspect = is_merge or day == own.day or day in result.conflicting_days
+        is_suspect = day == own.day or day in result.conflicting_days
+        if is_merge and version and not is_suspect:  # There a repeat is no conflict.
+            rows = cached(theirs, version, "accepted")
+            is_suspect = not rows or bool(
+                row_count(scan(rows.path).join(first, on=own.contract.version_key, how="semi"))
+            )
         for each in theirs.live(version.files) if version and is_suspect else ():
             other = theirs.state.latest[each.file]
             fits = each.accepted in (outcome.accepted, outcome.rows) if is_merge else each.accepted <= outcome.rows
