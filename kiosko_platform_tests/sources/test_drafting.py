@@ -179,6 +179,17 @@ def test_text_that_refers_to_an_integer_is_drafted_as_one(shop, database):
     assert shop.table("sales")["store"].to_list() == [7]
 
 
+@only("sqlite")
+def test_text_keys_that_look_like_fractions_stay_text(shop, database):
+    database("create table stores (code text primary key); insert into stores values ('1.1'), ('1.10')")
+    database("create table sales (id integer primary key, store text references stores)")
+    database("insert into sales values (1, '1.10')")
+    draft(shop, "stores")
+    draft(shop, "sales")
+    shop.settle()
+    assert (shop.table("stores").height, shop.table("sales")["store"].to_list()) == (2, ["1.10"])
+
+
 def test_a_query_may_end_with_a_semicolon_and_a_comment(shop, database):
     database("create table sales (id int)")
     database("insert into sales values (1)")

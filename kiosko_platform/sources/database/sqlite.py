@@ -13,7 +13,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from kiosko_platform.contracts.contract import ColumnType
+from kiosko_platform.contracts.contract import NUMBERS, ColumnType
 from kiosko_platform.contracts.sources.connections import DatabaseConfig
 from kiosko_platform.interrupts import interruptible
 from kiosko_platform.sources.connecting import SourceError, silent_for
@@ -26,11 +26,13 @@ from kiosko_platform.sources.database.reader import (
     unambiguous_number,
     write_csv,
 )
-from kiosko_platform.sources.database.sqlite_log import must_read_unlocked
+from kiosko_platform.sources.database.sqlite_log import sparing_the_log
 from kiosko_platform.storage.disk import signature
 
 _COMMIT_SECONDS = 60
 _LOCK_SECONDS, _PAUSE = 30, 0.25
+_PASSING = "SQLITE_BUSY", "SQLITE_READONLY_RECOVERY"
+"""A reader that can't write the log's index gets the second while a writer sets that up."""
 _QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^]]*]|--[^\n]*|/\*.*?\*/|"((?:[^"]|"")*)\"""", re.DOTALL)
 _BEFORE_A_VALUE = re.compile(r"""[:'"\[]| near """)
 _TEXT_AFFINITY = re.compile(r"(?!.*INT).*(?:CHAR|CLOB|TEXT)", re.IGNORECASE)
@@ -42,13 +44,9 @@ _KEPT_AS_TEXT: tuple[ColumnType, ...] = ("string", "decimal", "float", "boolean"
 def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["SqliteReader"]:
     if not path.is_file():
         raise SourceError(f"There is no file {path}. Restore it, or correct {config.url_env}.")
-    address, seconds = f"{path.resolve().as_uri()}?mode=ro", min(_LOCK_SECONDS, config.timeout_seconds)
-    before, is_unlocked = signature(path), must_read_unlocked(path)
-    if is_unlocked:
-        address += "&immutable=1"
-    is_compiled = False
+    is_compiled, seconds = False, min(_LOCK_SECONDS, config.timeout_seconds)
     try:
-        with closing(sqlite3.connect(address, uri=True, timeout=_PAUSE, isolation_level=None)) as connection:
+        with _connected(path) as connection:
             # Bytes that aren't UTF-8 pass through, for source.encoding to explain. Python's error would quote them.
             connection.text_factory = lambda text: text.decode(errors="surrogateescape")
             reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
@@ -82,12 +80,21 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
         raise SourceError(
             "A column's name, or a value that the query failed on, isn't UTF-8. Change it there."
         ) from None
-    finally:  # Such a write may also have made it look corrupt.
-        if is_unlocked and signature(path) != before:
-            raise SourceError(
-                "It was written to while it was read. "
-                f"If that recurs, run Kiosko as the owner of {path} and its folder, and with their group."
-            ) from None
+
+
+@contextmanager
+def _connected(path: Path) -> Iterator[sqlite3.Connection]:
+    with sparing_the_log(path) as is_immutable:
+        address, before = f"{path.resolve().as_uri()}?mode=ro{'&immutable=1' if is_immutable else ''}", signature(path)
+        with closing(sqlite3.connect(address, uri=True, timeout=_PAUSE, isolation_level=None)) as connection:
+            try:
+                yield connection
+            finally:  # Such a write may also have made it look corrupt.
+                if is_immutable and signature(path) != before:
+                    raise SourceError(
+                        "It was written to while it was read. "
+                        f"If that recurs, run Kiosko as the owner of {path} and its folder, and with their group."
+                    ) from None
 
 
 def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None:
@@ -99,8 +106,9 @@ def _begin(connection: sqlite3.Connection, seconds: int, stopped: Event) -> None
             connection.execute("select count(*) from sqlite_master").fetchall()
             return
         except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or stopped.is_set() or time.monotonic() > deadline:
+            if not error.sqlite_errorname.startswith(_PASSING) or stopped.is_set() or time.monotonic() > deadline:
                 raise
+            time.sleep(0.01)
 
 
 class SqliteReader(DatabaseReader):
@@ -129,9 +137,10 @@ class SqliteReader(DatabaseReader):
         names = [name for name, *_ in self.connection.execute(f"select * from {self.relation} limit 0").description]
         self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
         # SQLite numbers a repeated name, and from the sixth on at random.
-        for name, _, number in (each.rpartition(":") for each in names if self.config.query):
-            if number.isdigit() and name.lower() in map(str.lower, names) and f"{name}:{number}" not in self.relation:
-                raise SourceError(f'Its query gives several columns the name "{name}". Give each an alias.')
+        for name, _, number in (each.rpartition(":") for each in names):
+            is_doubtful = number.isdigit() and (self.config.query or int(number) > 4)
+            if is_doubtful and name.lower() in map(str.lower, names) and f"{name}:{number}" not in self.relation:
+                raise SourceError(f'It gives several columns the name "{name}". Give each an alias.')
         return names
 
     def column_names(self) -> list[str]:
@@ -198,6 +207,9 @@ class SqliteReader(DatabaseReader):
                 table.add_reference(str(constraint), column, other_table, target)
                 if column in table.may_be and self._is_integer(other_table, target):  # Then '007' refers to 7.
                     table.types[column], table.may_be[column] = ("integer", None), ()
+        for column in {*key, *(each for other in table.foreign_keys.values() for each in other.columns)}:
+            if column in table.may_be:  # As keys, '1.10' and '1.1' differ.
+                table.may_be[column] = tuple(kind for kind in table.may_be[column] if kind not in NUMBERS)
         table.foreign_keys = {name: key for name, key in table.foreign_keys.items() if self._compares_exactly(key)}
         return table
 
