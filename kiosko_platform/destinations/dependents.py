@@ -104,8 +104,11 @@ class Dependents:
                      from reached join pg_depend on (refclassid, refobjid) = (class, id) and part in (0, refobjsubid)
                      left join pg_rewrite r on (classid, objid, rulename) = ('pg_rewrite'::regclass, r.oid, '_RETURN')
                      left join pg_attrdef d on (classid, objid) = ('pg_attrdef'::regclass, d.oid))
-                 select min(polname) from pg_policy join reached on (class, id) = ('pg_policy'::regclass, oid)"""
-        return self.run(sql, table, column)[0][0]
+                 select min(polname) from pg_policy
+                 where ('pg_policy'::regclass, oid) in (select class, id from reached)
+                     -- No dependency is recorded for the whole row, which is column 0 of a parsed expression.
+                     or (polrelid = %s::regclass and strpos(polqual::text, ':varattno 0 ') > 0)"""
+        return self.run(sql, table, column, table)[0][0]
 
     def is_required(self, table: str, column: str) -> bool:
         sql = "select from pg_attribute where attrelid = %s::regclass and attname = %s and attnotnull"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from psycopg2 import errors
 
+from kiosko_platform.contracts.access.destinations import group_of
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.errors import KioskoError
 
@@ -41,10 +42,11 @@ class Grants:
             )
 
     def schemas_of_the_group(self, mark: str) -> list[str]:
-        """Those whose comment starts with the mark, and that are open to the group."""
-        sql = """select nspname from pg_namespace, aclexplode(nspacl) join pg_roles on pg_roles.oid = grantee
-                 where rolname = %s and starts_with(obj_description(pg_namespace.oid, 'pg_namespace'), %s)"""
-        return [name for (name,) in self.run(sql, self.group, mark)]
+        """Those whose comment starts with the mark, and that are open to the group and to no group of their name."""
+        sql = """select nspname, array_agg(rolname::text)
+                 from pg_namespace, aclexplode(nspacl) join pg_roles on pg_roles.oid = grantee
+                 where starts_with(obj_description(pg_namespace.oid, 'pg_namespace'), %s) group by 1"""
+        return [name for name, groups in self.run(sql, mark) if self.group in groups and group_of(name) not in groups]
 
     def require_owner(self, schema: str, tables: Collection[str]) -> None:
         """For anybody but an owner, REVOKE and ANALYZE do nothing and raise no error. It needs no privilege to ask."""

@@ -445,8 +445,12 @@ class RoleSchema:
         with self._transaction(exclusive=False):
             readers = self._dependents.readers(path, column)
         # In a restored database, an OID that was left on the list could be another table's.
-        drop_table = f"drop table {path}; {self._unlist_dropped}"
-        return readers or self._try_to(f"alter table {path} drop column {quoted(column)}" if column else drop_table)
+        drop = f"drop table {path}; {self._unlist_dropped}"
+        if column:  # Someone may add a column of that name, which isn't Kiosko's.
+            unlist = "set columns = array_remove(columns, %s) where relation = %s::regclass"
+            unlist = self._cursor.mogrify(unlist, [column, path]).decode()
+            drop = f"alter table {path} drop column {quoted(column)}; update {self._state} {unlist}"
+        return readers or self._try_to(drop)
 
     def drop(self) -> None:
         """Drop the schema once Kiosko's tables are gone, unless others have put objects in it. The group stays."""

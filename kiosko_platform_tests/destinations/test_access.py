@@ -456,6 +456,10 @@ def test_rows_that_a_trigger_or_rule_keeps_are_not_doubled_and_not_left_open(bi,
     ("sql", "cause"),
     [
         ("create policy mine on finance.people using (email <> 'bob@example.org')", "the row policy mine reads it"),
+        (
+            "create policy mine on finance.people using (to_jsonb(people)->>'email' > '')",
+            "the row policy mine reads it",
+        ),
         ("create table old_people () inherits (finance.people)", "the child table public.old_people"),
     ],
 )
@@ -476,6 +480,14 @@ def test_no_erasure_is_done_while_a_schema_has_another_name(bi):
     bi.sql("alter schema accounts rename to finance")
     bi.kiosko(*forget)
     assert "bob@example.org" not in bi.values("select email from finance.visits")
+
+
+def test_someones_column_with_the_name_of_a_revoked_one_stays(bi):
+    bi.send()
+    bi.policy(analyst={"people": ["id"]})
+    bi.send()
+    bi.sql("alter table analyst.people add age int default 7")
+    assert (bi.send(), bi.values("select age from analyst.people")) == ("", [7, 7])
 
 
 def test_a_group_with_the_rights_of_kioskos_account_gets_no_schema(bi):
