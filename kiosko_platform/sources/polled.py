@@ -4,7 +4,7 @@ So `kiosko status`, `kiosko query` and planning are as quick for these as for fi
 """
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -61,7 +61,7 @@ class OlderCheck(StoredModel):
     was_early: bool = False
     """It came before it was due, as the next one may not."""
     passed_over: list[date] = []
-    """The days that changed and weren't extracted, as they may still have rows that were erased or withdrawn."""
+    """The days that gained rows and weren't extracted, as something was erased or withdrawn from them."""
     seem_purged: list[date] = []
     """The days that changed and weren't extracted, as they may have been purged."""
     failure: str | None = None
@@ -87,8 +87,8 @@ class Inventory(StoredModel):
 
 
 class PolledSource(Source):
-    removed_rows: Mapping[date, int] = {}
-    """At least as many rows as were erased or withdrawn from each such day's last delivery. Whoever polls says so."""
+    days_with_removals: frozenset[date] = frozenset()
+    """Those from which a person was erased, or a delivery withdrawn. Whoever polls says which."""
 
     @abstractmethod
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:

@@ -88,12 +88,20 @@ def test_a_mode_that_could_hide_stores_lines_or_days_is_only_offered(shop, name,
     ("header", "key"),
     [("centre,sku", "{store},{item}"), ("store_id,sku", "{store},{item}"), ("item", "{store}-{item}")],
 )
-def test_a_dumps_key_is_found_in_its_first_columns(shop, header, key):
+def test_rows_that_repeat_with_no_id_are_pointed_out_and_offered_as_dumps(shop, header, key):
     def lines(n, _):
         return [f"{key.format(store=i % 4, item=i // 4)},{i + (i == n)}" for i in range(40)]
 
-    contract, _ = drafted(shop, "stock", f"{header},on_hand", lines)
-    assert (contract.write_mode, ",".join(contract.primary_key)) == ("replace", header)
+    contract, draft = drafted(shop, "stock", f"{header},on_hand", lines)
+    assert contract.write_mode == "append" and f"# primary_key: [{header.replace(',', ', ')}]" in draft
+    assert ["full dumps" in note for _, note in warnings_in(draft)] == [True]
+
+
+def test_a_daily_figure_of_each_store_is_keyed_by_both(shop):
+    contract, _ = drafted(
+        shop, "visits", "day,store_code,visits", lambda n, day: [f"{day},S{i},{i % 7}" for i in range(40)]
+    )
+    assert (contract.write_mode, contract.primary_key) == ("append", ("day", "store_code"))
 
 
 def test_a_drafted_dump_that_is_cut_short_deletes_no_row(shop):

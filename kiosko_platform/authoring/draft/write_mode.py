@@ -36,8 +36,9 @@ def propose_write_mode(top: Proposal, contract: Contract, columns: Mapping[str, 
         return False
     days = {path: day for path in found.rows if (day := day_of_sample(contract.source.files, path))}
     keys, is_sure = _by_id(contract, columns, found, days) or ({}, False)
-    if not is_sure and (dumps := _by_first_columns(contract, columns, found, days)) and (dumps[1] or not keys):
-        keys, is_sure = dumps
+    if not is_sure and (key := _key_of_lists(contract, columns, found, days)):
+        why = "Most rows come again the next day, so the files can be read two ways: as new rows, which is set, or as"
+        keys = {"primary_key": (key, ""), "write_mode": ("replace", f"{why} full dumps. For dumps, remove the #.")}
     for name, (value, note) in keys.items():
         if is_sure:
             top.set(name, value, note)
@@ -59,10 +60,13 @@ def _by_id(
     return _as_dumps(rows, [key]) or _as_changes(rows, key, columns, is_own=bool(own))
 
 
-def _by_first_columns(
+def _key_of_lists(
     contract: Contract, columns: Mapping[str, Proposal], found: Prescan, days: Mapping[Path, date]
-) -> _Mode | None:
-    """A dump's key mostly leads its columns, whatever their names, as a store and a product do in a stock list."""
+) -> list[str] | None:
+    """The first columns, if they are a key of files that are mostly the same each day.
+
+    Nothing tells a stock list from a timesheet, whose rows are new though they repeat.
+    """
     last = sorted(set(days.values()))[-_COMPARED_DAYS:]
     recent, key = {path: day for path, day in days.items() if day in last}, list[str]()
     for name in [name for name, each in columns.items() if each.keys["type"] not in TIMES][:_LONGEST_KEY]:
@@ -71,7 +75,8 @@ def _by_first_columns(
             break
         rows = _sample(contract, key := [*key, name], found, recent)
         if rows.height >= MANY and not _share_repeated(rows, *key, DAY):
-            return _as_dumps(rows, key)
+            _, is_unchanged = _as_dumps(rows, key) or ({}, False)
+            return key if is_unchanged else None
     return None
 
 

@@ -73,21 +73,16 @@ class DatabaseTable(PolledSource):
     ) -> Inventory:
         with self._open() as reader:
             found, layout = reader.checksums(self.contract.source.start), reader.layout()
-        extracted = {day: max(rows - self.removed_rows.get(day, 0), 0) for day, rows in self._extracted(listed).items()}
+        extracted = self._extracted(listed)
         checksums = {day: found.get(day, _NO_ROWS) for day in (*found, *extracted) if day and day < first_recent}
         older = OlderDays(_sums(checksums, layout), listed.sums, extracted)
         if self.contract.rows_move:  # Each update takes a row out of an older day, and is delivered in its new one.
             changed, doubtful = {day for day in older.changed if were_dated or older.gain(day) >= 0}, []
         else:
             changed, doubtful = older.changed - older.purged.keys(), sorted(older.doubtful)
-        # A person's rows may come back with only the value blanked that they were erased by. They count as deleted
-        # if the day's first change since its extract is to lose just as many rows.
-        with_removals, as_extracted = changed & self.removed_rows.keys(), self._as_extracted(listed, layout)
-        emptied = {day for day in with_removals if not checksums[day].rows}
-        cleared = {day for day in with_removals & as_extracted if checksums[day].rows == extracted[day]}
-        passed_over = sorted(with_removals - emptied - cleared)
-        changed -= {*passed_over, *emptied}
-        items = self._items(listed, {day: checksums[day] for day in changed}, layout, now)
+        # A person's rows may come back with only the value blanked that they were erased by.
+        passed_over = sorted(day for day in changed & self.days_with_removals if older.gain(day) > 0)
+        items = self._items(listed, {day: checksums[day] for day in changed - self.days_with_removals}, layout, now)
         check = check.model_copy(update={"passed_over": passed_over, "seem_purged": doubtful})
         return listed.model_copy(update={"items": items, "sums": {**listed.sums, **older.now}, "older": check})
 
@@ -118,13 +113,6 @@ class DatabaseTable(PolledSource):
 
     def _extracted(self, inventory: Inventory) -> dict[date, int]:
         return {each.day: each.size for each in self._own_items(inventory).values() if each.day}
-
-    def _as_extracted(self, inventory: Inventory, layout: object) -> set[date]:
-        """The days in which the last check found no change since their extract."""
-        versions = {each.day: each.version for each in self._own_items(inventory).values()}
-        return {
-            day for day, each in inventory.sums.items() if versions.get(day) == digest(each.rows, each.total, layout)
-        }
 
     def _has_shrunk(self, before: Inventory, listed: Inventory) -> bool:
         counts = {day: each.rows for day, each in listed.sums.items()}
