@@ -66,10 +66,10 @@ def cut_short(files: list[CountedFile], earlier: list[CountedFile], limits: RowC
 def broken_off(earlier: list[CountedFile], files: list[CountedFile]) -> dict[str, CheckNote]:
     """An editor may drop the last line break too. So the last record must be torn as well, or many rows be gone."""
     had, has = (sum(each.rows for each in side) for side in (earlier, files))
-    earlier, has_grown = [each for each in earlier if each.rows], has - sum(each.held for each in files) > had
-    broken = [each for each in files if not has_grown and each.rows and _ends_a_line(each.path) is False]
+    earlier, lacks_rows = [each for each in earlier if each.rows], has - sum(each.held for each in files) < had - 1
+    broken = [each for each in files if lacks_rows and each.rows and _ends_a_line(each.path) is False]
     if had < _FEWEST_ROWS or has >= 0.9 * had or not all(_ends_a_line(each.path) for each in earlier):
-        broken = [each for each in broken if _is_torn(each, earlier, has_shrunk=has < had)]
+        broken = [each for each in broken if _is_torn(each, earlier)]
     return _failures(broken, "stops in the middle of a line", "end it with a line break")
 
 
@@ -86,10 +86,10 @@ def _ends_a_line(path: Path) -> bool | None:
     return end.endswith((b"\n", b"\r")) or (format_of(path) == "json_lines" and end.endswith(b"]"))
 
 
-def _is_torn(file: CountedFile, earlier: list[CountedFile], has_shrunk: bool) -> bool:
+def _is_torn(file: CountedFile, earlier: list[CountedFile]) -> bool:
     """Whether the last record lacks its end, and is no footer."""
     if _last_lines(file.path)[-1] == b" " and file.delivery.sha256 in file.partition.state.erased_lines:
-        return has_shrunk and all(_ends_a_line(each.path) for each in earlier)  # An erasure has left no more of it.
+        return all(_ends_a_line(each.path) for each in earlier)  # An erasure has left no more of it.
     if _is_footer(file.path, [each.path for each in earlier if each.path.is_file()]):
         return False
     contract = file.partition.contract_for(file.delivery.sha256).contract
