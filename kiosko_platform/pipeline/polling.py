@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 from kiosko_platform.record.log import log_of
+from kiosko_platform.record.state import PartitionState
 from kiosko_platform.sources.discovery import polled_sources
 from kiosko_platform.sources.polled import OlderCheck, PolledSource
 from kiosko_platform.storage.incidents import Incident, about, incident_key, incidents, open_on, report
@@ -25,18 +26,26 @@ def poll_sources(workspace: Workspace, days: Collection[date] = (), when_due: bo
 def _poll(workspace: Workspace, source: PolledSource, days: Collection[date]) -> None:
     dataset, before = source.contract.dataset, source.inventory.older
     states = log_of(workspace, dataset).state().partitions.items()
-    source.days_with_removals = frozenset(day for day, each in states if day and (each.erased_lines or each.withdrawn))
+    source.days_with_removals = frozenset(day for day, each in states if day and _lost_rows(each))
     older = source.poll(days).older
     for day, summary in _unextracted(str(source.contract.source.database), older) if older != before else ():
         notice = about(workspace, "warning", dataset, day, summary)
         report(workspace, incident_key("warning", dataset, day), notice, lasting=False)
 
 
+def _lost_rows(state: PartitionState) -> bool:
+    return any(each.sha256 in state.withdrawn or state.erased_lines.get(each.sha256) for each in state.latest.values())
+
+
 def _unextracted(database: str, older: OlderCheck) -> Iterator[tuple[date, str]]:
     """What to tell the owner of the older days that changed, and were left as they are."""
-    for day in older.passed_over:
-        why = "They weren't extracted, as rows that were erased or withdrawn could come back with them"
-        yield day, f"{database} has new rows for {day}. {why}. If those are gone there, run: kiosko run --day {day}"
+    if days := older.passed_over:
+        why = "That wasn't extracted, as rows that were erased or withdrawn could come back with it"
+        command = " --day ".join(["kiosko run", *map(str, days)])
+        yield (
+            days[0],
+            f"{database} has changed for {plural(len(days), 'older day')}. {why}. If those are gone: {command}",
+        )
     if days := older.seem_purged:
         why = f"{database} seems to have purged {listed(list(map(str, days)))}, so the published rows stay as they are"
         yield days[0], f"{why}. If it was no purge, extract each such day: kiosko run --day {days[0]}"

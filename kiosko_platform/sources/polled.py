@@ -61,7 +61,7 @@ class OlderCheck(StoredModel):
     was_early: bool = False
     """It came before it was due, as the next one may not."""
     passed_over: list[date] = []
-    """The days that gained rows and weren't extracted, as something was erased or withdrawn from them."""
+    """The days that changed and weren't extracted, as something was erased or withdrawn from them."""
     seem_purged: list[date] = []
     """The days that changed and weren't extracted, as they may have been purged."""
     failure: str | None = None
@@ -88,7 +88,7 @@ class Inventory(StoredModel):
 
 class PolledSource(Source):
     days_with_removals: frozenset[date] = frozenset()
-    """Those from which a person was erased, or a delivery withdrawn. Whoever polls says which."""
+    """Those whose last delivery was withdrawn, or had a person erased from it. Whoever polls says which."""
 
     @abstractmethod
     def _list(self, before: Inventory, now: datetime, days: Collection[date]) -> Inventory:

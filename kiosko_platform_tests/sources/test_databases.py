@@ -213,21 +213,23 @@ def test_an_erased_row_of_an_older_day_does_not_come_back_with_its_address_blank
     a_day_passes(shop)
     shop.settle()
     assert ids(shop) == [1, 2, 3, 5, 6, 7, 8, 9]
-    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"has changed for {ago(9)}") == 2
+    assert (shop.data / "alerts/alerts.jsonl").read_text().count(f"kiosko run --day {ago(9)}") == 2
 
 
 @only("sqlite")
-def test_an_older_day_follows_the_database_once_its_erased_rows_are_deleted_there(shop, database, sales):
+def test_an_older_day_with_an_erasure_follows_the_database_again_once_it_is_named(shop, database, sales):
     sales(4, 9, "bo@example.org")
     sales(5, 9)
     a_day_passes(shop)
     shop.kiosko("forget", "sales", "email=bo@example.org", "--reason=asked", "--apply", status=1)
     database("delete from sales where id = 4; update sales set amount = 70 where id = 5")
     a_day_passes(shop)
+    assert f"kiosko run --day {ago(9)}" in (shop.data / "alerts/alerts.jsonl").read_text()
+    shop.kiosko("run", "--day", ago(9), "--day", ago(1), status=None)
     assert shop.table("sales")["amount"].max() == 70
     sales(6, 9)
     a_day_passes(shop)
-    assert (ids(shop), problems(shop), purge_alerts(shop)) == ([1, 2, 3, 5, 6], [], [])
+    assert (ids(shop), problems(shop)) == ([1, 2, 3, 5, 6], [])
 
 
 @only("sqlite")

@@ -9,7 +9,7 @@ from kiosko_platform.cli.options import DAY, json_option, project_option
 
 
 @click.command()
-@click.option("--day", type=DAY, help="Run this day, whether it is out of date or not.")
+@click.option("--day", "named", type=DAY, multiple=True, help="Run this day, out of date or not. It may be repeated.")
 @click.option("--from", "first", type=DAY, help="The first of several days.")
 @click.option("--to", "last", type=DAY, help="The last of them.")
 @click.option("--as-of", metavar="TIME|due", help="When the files arrived. `due` is each day's scheduled run.")
@@ -17,7 +17,13 @@ from kiosko_platform.cli.options import DAY, json_option, project_option
 @json_option
 @project_option
 def run(
-    day: date | None, first: date | None, last: date | None, as_of: str | None, rejudge: bool, as_json: bool, root: Path
+    named: tuple[date, ...],
+    first: date | None,
+    last: date | None,
+    as_of: str | None,
+    rejudge: bool,
+    as_json: bool,
+    root: Path,
 ) -> None:
     """Materialize whatever is new or out of date, through Dagster.
 
@@ -36,14 +42,14 @@ def run(
     from kiosko_platform.record.calendar import first_day
     from kiosko_platform.sources.manifest import parse_time
 
-    if (day and (first or last)) or bool(first) != bool(last) or (first and last and first > last):
+    if (named and (first or last)) or bool(first) != bool(last) or (first and last and first > last):
         raise click.UsageError("Give either --day, or --from with a --to that isn't before it.")
     if as_of and as_of != "due":
         parse_time(as_of, "UTC")
-    workspace, first, last, days = open_or_alert(root), first or day, last or day, None
+    workspace, days = open_or_alert(root), sorted({*named, *filter(None, (first, last))})
+    if days and (days[0] < first_day(workspace) or days[-1] > workspace.project.policy.schedule.today()):
+        raise click.UsageError(f"The project's days run from {first_day(workspace)} to today. Pick among those.")
     if first and last:
-        if first < (start := first_day(workspace)) or last > workspace.project.policy.schedule.today():
-            raise click.UsageError(f"The project's days run from {start} to today. Pick among those.")
         days = [first + timedelta(n) for n in range((last - first).days + 1)]
-    request = RunRequest(days, force=True, as_of=as_of, rejudge=rejudge)
+    request = RunRequest(days or None, force=True, as_of=as_of, rejudge=rejudge)
     raise SystemExit(report_run(workspace, request, run_with_progress(workspace, request), as_json))

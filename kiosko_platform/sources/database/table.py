@@ -81,7 +81,7 @@ class DatabaseTable(PolledSource):
         else:
             changed, doubtful = older.changed - older.purged.keys(), sorted(older.doubtful)
         # A person's rows may come back with only the value blanked that they were erased by.
-        passed_over = sorted(day for day in changed & self.days_with_removals if older.gain(day) > 0)
+        passed_over = sorted(day for day in changed & self.days_with_removals if checksums[day].rows)
         items = self._items(listed, {day: checksums[day] for day in changed - self.days_with_removals}, layout, now)
         check = check.model_copy(update={"passed_over": passed_over, "seem_purged": doubtful})
         return listed.model_copy(update={"items": items, "sums": {**listed.sums, **older.now}, "older": check})
