@@ -785,6 +785,19 @@ def test_a_sqlite_writer_that_closes_as_kiosko_opens_leaves_it_no_log_to_make(tm
     subprocess.run(command, input=b"pragma journal_mode = delete\n", check=True, capture_output=True)
 
 
+def test_a_sqlite_table_may_have_a_dot_and_a_newer_schema_is_not_called_corrupt(tmp_path):
+    config = DatabaseConfig(url_env="SHOP_DB", table="main.dbo.Sales")
+    with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
+        writer.executescript('create table "dbo.Sales" (id int primary key); create view v as select 1')
+        with open_sqlite(path, config, "UTC") as reader:
+            assert reader.definition().primary_key == reader.column_names() == ["id"]
+        writer.executescript(
+            "pragma writable_schema = on; update sqlite_master set sql = sql || ' new syntax' where name = 'v'"
+        )
+    with pytest.raises(SourceError, match="A newer SQLite"), open_sqlite(path, config, "UTC"):
+        pass
+
+
 def test_a_sqlite_log_without_its_index_gets_none_that_would_lock_writers_out(tmp_path, monkeypatch):
     with closing(sqlite3.connect(path := tmp_path / "till.db")) as writer:
         writer.executescript("pragma locking_mode = exclusive; pragma journal_mode = wal; create table sales (id int)")

@@ -1,6 +1,7 @@
 """SQLite, whose columns can hold any value whatever their declared type."""
 
 import math
+import os
 import re
 import sqlite3
 import time
@@ -67,19 +68,27 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
                 reader.state = state if is_settled and connection.execute(is_table, [config.table]).fetchall() else None
                 yield reader
     except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorname", None) == "SQLITE_READONLY_ROLLBACK":
-            raise SourceError(
-                f"A write to {path} was interrupted. Have its owner open it once, to recover it."
-            ) from None
-        if getattr(error, "sqlite_errorname", None) == "SQLITE_INTERRUPT":
-            raise SourceError(silent_for(config.timeout_seconds, "database")) from None
-        # Once rows are read, a function that fails on a value may quote it.
-        cause = _BEFORE_A_VALUE.split(str(error))[0].strip() if is_compiled else error
-        raise SourceError(f"SQLite says: {cause}.") from None
+        raise SourceError(_explained(error, path, config, is_compiled)) from None
     except UnicodeDecodeError:
         raise SourceError(
             "A column's name, or a value that the query failed on, isn't UTF-8. Change it there."
         ) from None
+
+
+def _explained(error: sqlite3.Error, path: Path, config: DatabaseConfig, is_compiled: bool) -> str:
+    code = getattr(error, "sqlite_errorname", None)
+    if code in ("SQLITE_READONLY_ROLLBACK", "SQLITE_CANTOPEN"):
+        for file in (Path(f"{path.resolve()}-{suffix}") for suffix in ("journal", "wal", "shm")):
+            if file.exists() and not os.access(file, os.R_OK):  # It has its writer's group.
+                return f"Kiosko may not read {file}. Give it and its folder the database's group, and the folder g+s."
+    if code == "SQLITE_READONLY_ROLLBACK":
+        return f"A write to {path} was interrupted. Have its owner open it once, to recover it."
+    if code == "SQLITE_INTERRUPT":
+        return silent_for(config.timeout_seconds, "database")
+    if str(error).startswith("malformed database schema"):
+        return f"SQLite says: {error}. A newer SQLite than this Python's {sqlite3.sqlite_version} may have written it."
+    # Once rows are read, a function that fails on a value may quote it.
+    return f"SQLite says: {_BEFORE_A_VALUE.split(str(error))[0].strip() if is_compiled else error}."
 
 
 @contextmanager
@@ -120,9 +129,14 @@ class SqliteReader(DatabaseReader):
         self.connection, self.deadline = connection, math.inf
 
     @property
+    def _table(self) -> str:
+        """There is no other schema, so any other dot is a part of the name."""
+        return re.sub(r"(?i)^main\.", "", str(self.config.table))
+
+    @property
     def relation(self) -> str:
         """With a query's quoted names in backticks too. Or a column that is gone would be its own name in every row."""
-        sql = super().relation
+        sql = super().relation if self.config.query else self.quoted(self._table)
         return _QUOTED.sub(lambda found: self.quoted(found[1].replace('""', '"')) if found[1] else found[0], sql)
 
     @property
@@ -138,7 +152,7 @@ class SqliteReader(DatabaseReader):
         self.deadline = math.inf if was_unlimited else time.monotonic() + self.config.timeout_seconds
         # SQLite numbers a repeated name, and from the sixth on at random.
         for name, _, number in (each.rpartition(":") for each in names):
-            is_doubtful = number.isdigit() and (self.config.query or int(number) > 4)
+            is_doubtful = number.isdigit() and (self.config.query or int(number) > 9999)
             if is_doubtful and name.lower() in map(str.lower, names) and f"{name}:{number}" not in self.relation:
                 raise SourceError(f'It gives several columns the name "{name}". Give each an alias.')
         return names
@@ -190,7 +204,7 @@ class SqliteReader(DatabaseReader):
 
     def definition(self) -> TableDefinition:
         """Of the types it has only text. The others don't tell a count from money, or a number from a time."""
-        name, table = str(self.config.table).rpartition(".")[2], TableDefinition()
+        name, table = self._table, TableDefinition()
         columns = "select name, type, `notnull` from pragma_table_xinfo(?)"
         for column, kind, is_required in self.connection.execute(columns, [name]).fetchall():
             table.not_null += [column] if is_required else []
