@@ -17,6 +17,7 @@ from psycopg2 import errors
 from psycopg2.extensions import connection as Connection
 
 from kiosko_platform.contracts.access.destinations import group_of
+from kiosko_platform.contracts.project import STATUS_TABLE
 from kiosko_platform.contracts.sql.dialect import quoted
 from kiosko_platform.destinations.csv_rows import (
     PARTITION_COLUMN,
@@ -132,6 +133,12 @@ class RoleSchema:
                 f"The schema {self.role} was renamed to {name}, where no mask or erasure reaches it. "
                 "Rename it back, or drop it."
             )
+        has_list = "select from pg_class where relnamespace = %s::regnamespace and relname = '_kiosko_tables'"
+        if found == [("",)] and self._run(has_list, self._schema):
+            raise KioskoError(
+                f"The schema {self.role} has lost its comment, as in a restore with --no-comments. "
+                f"If it is this project's, run: comment on schema {self._schema} is '{self._mark}'"
+            )
         return found[0][0] if found else None
 
     def read(self) -> dict[str, StoredTable] | None:
@@ -154,6 +161,11 @@ class RoleSchema:
         if names and self._dependents.has_row_security(self._state):  # The list would seem empty.
             raise KioskoError(
                 f"Kiosko can't read its list of tables. Run: alter table {self._state} no force row level security"
+            )
+        if STATUS_TABLE in names and not self._run(f"select from {self._state} limit 1"):
+            raise KioskoError(
+                f"{self.role}._kiosko_tables, Kiosko's list of its tables, is empty, as after a partial restore. "
+                "Drop the schema's tables, and Kiosko sends its own again."
             )
         return bool(names)
 

@@ -482,6 +482,17 @@ def test_no_erasure_is_done_while_a_schema_has_another_name(bi):
     assert "bob@example.org" not in bi.values("select email from finance.visits")
 
 
+@pytest.mark.parametrize(
+    ("restore", "cause"),
+    [("comment on schema finance is null", "has lost its comment"), ("delete from finance._kiosko_tables", "is empty")],
+)
+def test_a_schema_that_was_restored_in_part_does_not_count_as_removed(bi, restore, cause):
+    bi.send()
+    bi.sql(restore)
+    bi.policy(sent=["analyst"])
+    assert all(each in bi.send() for each in ("its tables were not removed", cause))
+
+
 def test_someones_column_with_the_name_of_a_revoked_one_stays(bi):
     bi.send()
     bi.policy(analyst={"people": ["id"]})
@@ -544,12 +555,19 @@ def test_a_row_policy_blocks_the_new_type_of_a_column_that_it_reads_indirectly(b
     assert "the row policy adults reads it" in bi.send()
 
 
-@pytest.mark.parametrize("code", ["insufficient_privilege", "check_violation"])
-def test_a_trigger_s_error_quotes_no_value_under_any_code(bi, code):
+@pytest.mark.parametrize(
+    "body",
+    [
+        "raise exception 'refused %', new.email using errcode = 'insufficient_privilege'",
+        "raise exception 'refused %', new.email using errcode = 'check_violation'",
+        "execute format('select %I', new.email)",
+    ],
+)
+def test_a_trigger_s_error_quotes_no_value_under_any_code(bi, body):
     bi.send()
     bi.sql(
         f"""create function refuse() returns trigger language plpgsql as
-            $$begin raise exception 'refused %', new.email using errcode = '{code}'; end$$;
+            $$begin {body}; end$$;
             create trigger refuse before insert on finance.visits for each row execute function refuse()"""
     )
     bi.visit(D2, "3,secret@example.org")

@@ -68,12 +68,12 @@ def connect(url: DatabaseUrl, timeout_seconds: int = CONNECT_SECONDS, is_source:
 
 def _may_quote_a_value(error: psycopg2.Error, is_source: bool) -> bool:
     """An error about syntax or a name that points at no place in the SQL is about a value, as in `to_tsquery(note)`."""
-    if error.diag.source_function == "exec_stmt_raise":  # A function's RAISE gives any text any code.
+    # A function's RAISE gives any text any code, and the SQL that it executes may be built from a value.
+    if error.diag.source_function == "exec_stmt_raise" or "EXECUTE" in (error.diag.context or ""):
         return True
     if error.pgcode in _ABOUT_SYNTAX_OR_A_NAME or (is_source and error.pgcode in _OF_NAMES_IN_VALUES):
-        # A function's own SQL may be built from a value. Its usual fault is to call another by an unqualified name.
-        is_own_call = error.pgcode == "42883" and "EXECUTE" not in (error.diag.context or "")
-        return not (error.diag.statement_position or (is_own_call and error.diag.internal_position))
+        # A function's usual fault is to call another by an unqualified name.
+        return not (error.diag.statement_position or (error.pgcode == "42883" and error.diag.internal_position))
     return bool(error.pgcode and not error.pgcode.startswith(_SAFE_ERROR_CLASSES))
 
 
