@@ -42,3 +42,15 @@ def test_a_withdrawn_file_that_is_there_again_is_listed_as_not_read(shop):
     till.settle()
     unread = till.kiosko("status").stdout.partition("Files that aren't read: 1")[2]
     assert f"{wrong.name}  its content was withdrawn from sales" in unread
+
+
+def test_one_run_settles_a_withdrawn_file_that_comes_again_as_it_was_before_an_erasure(shop):
+    shop.contract("s", [{"name": "id", "type": "integer"}], "s_{date}.csv", {"end": "2026-03-02"})
+    shop.deliver("s_2026-03-01.csv", "id\n1\n3\n")
+    shop.deliver(name := "s_2026-03-02.csv", "id\n1\n2\n")
+    shop.settle()
+    shop.kiosko("withdraw", "s", name, "--reason=wrong", "--apply")
+    shop.kiosko("forget", "s", "id=1", "--reason=asked", "--apply")
+    shop.deliver(name, "id\n1\n2\n")
+    shop.kiosko("run", status=None)
+    assert "out of date" not in shop.kiosko("status", status=None).stdout

@@ -100,7 +100,11 @@ def receive(partition: Partition, files: Files, as_of: datetime | None = None) -
         partition.log.append(entries)
     state = partition.state
     for name, sha256 in contents.items():
-        if name not in receipt.unreadable and sha256 not in state.withdrawn:
+        if name in receipt.unreadable:
+            continue
+        if sha256 in state.withdrawn:
+            del receipt.seen[name]
+        else:
             receipt.present[state.files[name]] = state.deliveries[state.files[name], sha256]
     return receipt
 
