@@ -121,6 +121,7 @@ def test_the_schedule_runs_yesterday_of_the_project_s_zone_even_on_a_fresh_proje
     assert (till.data / "catalog.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_late_file_clears_the_morning_s_missing_delivery(till, daemon, monkeypatch):
     with open_inbox() as inbox:
         monkeypatch.setenv("KIOSKO_ALERT_URLS", inbox.url)
@@ -172,6 +173,7 @@ def test_a_killed_run_is_noticed_at_the_next_tick_and_its_work_goes_on(till, dae
     assert till.alerts() == [("opened", "failed run", D1), ("cleared", "failed run", D1)]
 
 
+@pytest.mark.slow
 def test_work_that_kills_each_of_its_runs_is_tried_four_times_and_alerts_once(till, daemon):
     daemon.work()
     daemon.tick("alerts")
@@ -195,6 +197,7 @@ def test_a_run_that_never_started_is_dead_and_a_re_executed_one_is_not(till, dae
         assert [daemon.instance.get_run_by_id(run.run_id).is_failure for run in (starting, again)] == [is_dead, False]
 
 
+@pytest.mark.slow
 def test_a_missing_day_is_one_failure_and_the_other_days_are_served(till, daemon):
     till.model("takings", "select * from sales", daily=True)
     till.sell(D1, "a")

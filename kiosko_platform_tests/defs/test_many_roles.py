@@ -56,6 +56,7 @@ def test_a_view_that_python_reads_keeps_its_step(regions):
     }
 
 
+@pytest.mark.slow
 def test_each_run_has_a_file_like_those_that_dagster_sets_up(loaded_sample, tmp_path):
     def layout(path):
         with closing(sqlite3.connect(path)) as file:

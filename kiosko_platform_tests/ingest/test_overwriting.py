@@ -13,6 +13,7 @@ NAMES = [f"s/{day}_{store}.csv" for day in (D1, D2) for store in ("north", "sout
 
 @pytest.mark.parametrize("seed", [3, 5, 19])
 @pytest.mark.parametrize("keys", [{}, {"primary_key": ["n"]}, {"event_time": "at"}])
+@pytest.mark.slow
 def test_no_sequence_of_misnamed_files_loses_or_doubles_a_row(shop, keys, seed):
     shop.contract("s", COLUMNS, "s/{date}_*.csv", **keys)
     contents = [f"n,at\n{2 * n},{name[2:12]} 10:00\n{2 * n + 1},{name[2:12]} 11:00\n" for n, name in enumerate(NAMES)]

@@ -101,6 +101,7 @@ def test_any_text_is_read_as_the_plain_statement_reads_it(quoting, tmp_path, mon
 
 
 @pytest.mark.parametrize("part_bytes", [1, 1 << 20])
+@pytest.mark.slow
 def test_every_short_line_of_quotes_and_separators_among_quoted_ones(part_bytes, tmp_path, monkeypatch):
     monkeypatch.setattr(csv_marks, "PART_BYTES", part_bytes)
     for characters in product('",a', repeat=5):

@@ -68,6 +68,7 @@ INPUTS = {
 
 
 @pytest.mark.parametrize("name", INPUTS)
+@pytest.mark.slow
 def test_it_is_refused(name, tmp_path):
     file, content, message = INPUTS[name]
     (tmp_path / "c.yaml").write_text(CONTRACT)

@@ -375,6 +375,7 @@ def test_a_new_query_takes_a_row_out_of_a_merge_only_as_a_delete(merged):
 @pytest.mark.parametrize("history", [False, True])
 @pytest.mark.parametrize("sequence_by", ["day", None])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_merge_has_each_rows_last_good_state_whatever_the_database_does(shop, merged, seed, sequence_by, history):
     """Rows are updated in place or moved to a later day, made bad, mended, changed back and deleted."""
     keys = {"sequence_by": sequence_by, "history": history, "event_time": "day", "sla": {"freshness_hours": 200}}

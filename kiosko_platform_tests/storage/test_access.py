@@ -77,6 +77,7 @@ def test_the_documented_recipe_lets_senders_deliver_and_nobody_else():
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="Only root can act as another account.")
+@pytest.mark.slow
 def test_the_documented_recipe_gives_a_group_one_role_also_after_the_next_run(loaded_sample):
     with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to others.
         Path(folder).chmod(0o755)
