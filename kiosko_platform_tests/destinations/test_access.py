@@ -230,7 +230,7 @@ def test_a_constraint_outlasts_a_change_of_type_in_a_column_beside_its_key(bi, c
 
 
 def test_a_vacuum_holds_up_no_update_and_keeps_no_revoked_row_behind_a_view(bi, monkeypatch):
-    monkeypatch.setattr("kiosko_platform.destinations.role_schema.LOCK_TIMEOUT", "200ms")
+    monkeypatch.setattr("kiosko_platform.destinations.session.LOCK_TIMEOUT", "200ms")
     bi.send()
     bi.sql("create view public.seen as select email from finance.visits; grant select on public.seen to fin; analyze")
     sampled = "select most_common_vals::text from pg_stats where tablename = 'visits' and attname = 'email'"
@@ -400,7 +400,7 @@ def test_after_a_restore_by_another_account_one_incident_has_all_that_hands_it_b
 
 def test_statistics_that_could_not_be_refreshed_are_by_the_next_run(bi, monkeypatch):
     sample = "select 1 from pg_stats where tablename = 'visits' and pg_stats::text ~ 'cy@'"
-    monkeypatch.setattr("kiosko_platform.destinations.role_schema.LOCK_TIMEOUT", "200ms")
+    monkeypatch.setattr("kiosko_platform.destinations.session.LOCK_TIMEOUT", "200ms")
     bi.visit(D1, "1,ann@example.org", "9,cy@example.org")
     bi.send()
     bi.sql("analyze finance.visits")

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from kiosko_platform import build_definitions
-from kiosko_platform.destinations import role_schema
+from kiosko_platform.destinations import session
 from kiosko_platform.pipeline.steps import send
 from kiosko_platform_tests.servers.processes import wait_for
 from kiosko_platform_tests.till import D1, D2, D3
@@ -118,7 +118,7 @@ def test_an_erasure_leaves_the_rows_and_the_statistics(bi):
 
 
 def test_an_erasure_is_not_done_while_a_lock_keeps_the_person_in_the_statistics(bi, monkeypatch):
-    monkeypatch.setattr(role_schema, "LOCK_TIMEOUT", "200ms")
+    monkeypatch.setattr(session, "LOCK_TIMEOUT", "200ms")
     bi.visit(D1, "1,ann@example.org", "2,bob@example.org")
     bi.send()
     bi.sql("analyze")
@@ -310,7 +310,7 @@ def test_a_load_that_is_given_up_leaves_no_value_that_is_now_masked(bi):
 
 
 def test_a_new_column_gives_way_to_a_long_query(bi, monkeypatch):
-    monkeypatch.setattr(role_schema, "LOCK_TIMEOUT", "200ms")
+    monkeypatch.setattr(session, "LOCK_TIMEOUT", "200ms")
     bi.send()
     bi.people({"name": "score", "type": "integer", "optional": True})
     with closing(bi.server.connect(bi.database, "ana")) as connection, connection.cursor() as reader:
