@@ -71,10 +71,11 @@ def other_versions(workspace: Workspace, matcher: ErasureMatcher, known: list[st
     contract, dataset = matcher.contract, Partition(workspace, matcher.contract.dataset, None)
     if not contract.combined or not (key := contract.primary_key):
         return [], []
-    published = pl.concat([Remains(dataset).rows().lazy(), *(each.rows() for each in published_days(dataset))])
+    remains, days = Remains(dataset), published_days(dataset)
+    published = pl.concat([remains.rows().lazy(), *(each.rows() for each in days)])
     held = _held_rows(workspace, contract, pl.col(RECORD).is_null())
     rows = pl.concat(each.select(*contract.by_name) for each in (published, held.lazy()))
-    key_hash = Remains(dataset).key_hash()
+    key_hash = remains.key_hash()
     keys = rows.filter(matcher.matches() | (key_hash.is_in(known) if known else False)).select(key).unique().collect()
     others = rows.join(keys.lazy(), on=key, how="semi").unique().collect()
     personal = {
@@ -86,16 +87,15 @@ def other_versions(workspace: Workspace, matcher: ErasureMatcher, known: list[st
         return [], []
     place = f"{plural(others.height, 'other version')} of their rows in {contract.dataset}"
     advice = _forget_by(workspace, contract, key, others)
-    if not _keys_text(workspace, contract, others) and (lines := [*_lines_of(dataset, others, held)]):
+    if not _keys_text(workspace, contract, others) and (lines := [*_lines_of(days, key, others, held)]):
         advice += f" (see {listed(lines, _MOST_KEYS)})"
     found = Found(place, others.height, f"the {matcher.erased_by[0]} differs there; {advice}, or else add --exact")
     return [found], others.select(key_hash.unique().sort()).to_series().to_list()
 
 
-def _lines_of(dataset: Partition, rows: pl.DataFrame, held: pl.DataFrame) -> Iterator[str]:
+def _lines_of(days: list[PublishedDay], key: tuple[str, ...], rows: pl.DataFrame, held: pl.DataFrame) -> Iterator[str]:
     """For each of these rows' keys, a line of a delivery that has one of the rows."""
-    key = dataset.contract.primary_key
-    for delivered in chain([held], *(_delivered_rows(day, rows) for day in reversed(published_days(dataset)))):
+    for delivered in chain([held], *(_delivered_rows(day, rows) for day in reversed(days))):
         found = delivered.join(rows, on=rows.columns, how="semi", nulls_equal=True).unique(key, maintain_order=True)
         yield from (f"line {line} of {shown_file_name(file)}" for file, line in found[[FILE, LINE]].rows())
         if (rows := rows.join(found, on=key, how="anti")).is_empty():

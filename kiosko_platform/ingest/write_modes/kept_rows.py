@@ -64,9 +64,9 @@ def has_held_key(
     parts = pl.concat(quarantine[RECORD].drop_nulls().str.extract_all(each) for each in _FIELD_AND_WORD)
     parts = parts.explode(empty_as_null=False).unique()
     held = keys_in(quarantine, contract)
-    held = pl.concat(
-        [held, *(rows[held.columns] for rows in _rows_of_lost_keys(quarantine, contract, table, accepted))]
-    )
+    is_lost = held.select(pl.any_horizontal(pl.col(contract.keys[0]).is_null())).to_series()
+    lost = _rows_of_lost_keys(quarantine.filter(is_lost, pl.col(RECORD).is_null()), contract, table, accepted)
+    held = pl.concat([held, *(rows[held.columns] for rows in lost)])
     possible = keys_in(pl.DataFrame(dict.fromkeys(contract.by_name, parts)), contract)
     return pl.any_horizontal(
         pl.struct(key).is_in(held.select(key).drop_nulls().to_struct().implode())
@@ -76,12 +76,10 @@ def has_held_key(
 
 
 def _rows_of_lost_keys(
-    quarantine: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame], accepted: pl.LazyFrame
+    text: pl.DataFrame, contract: Contract, table: Callable[[], pl.LazyFrame], accepted: pl.LazyFrame
 ) -> Iterator[pl.DataFrame]:
     """A record whose key can't be read stands for the absent row that equals it in all else, unless more rows do."""
-    key, keys = contract.keys[0], keys_in(quarantine, contract)
-    is_lost = keys.select(pl.any_horizontal(pl.col(key).is_null())).to_series() & quarantine[RECORD].is_null()
-    records = typed(Cells(quarantine.filter(is_lost)), contract.columns, contract.source)
+    key, records = contract.keys[0], typed(Cells(text), contract.columns, contract.source)
     for gaps, alike in records.group_by(pl.col(key).is_null().name.prefix("__")):
         if known := [name for name in contract.by_name if name not in compress(key, gaps)]:
             counts = alike.filter(pl.any_horizontal(pl.col(known).is_not_null())).group_by(known).len(_RECORDS)

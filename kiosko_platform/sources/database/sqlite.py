@@ -27,7 +27,7 @@ from kiosko_platform.sources.database.reader import (
     unambiguous_number,
     write_csv,
 )
-from kiosko_platform.sources.database.sqlite_log import sparing_the_log
+from kiosko_platform.sources.database.sqlite_log import side_file, sparing_the_log
 from kiosko_platform.storage.disk import signature
 
 _COMMIT_SECONDS = 60
@@ -50,7 +50,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
         with _connected(path) as connection:
             # Bytes that aren't UTF-8 pass through, for source.encoding to explain. Python's error would quote them.
             connection.text_factory = lambda text: text.decode(errors="surrogateescape")
-            reader, files = SqliteReader(connection, config, timezone), (path, Path(f"{path.resolve()}-wal"))
+            reader, files = SqliteReader(connection, config, timezone), (path, side_file(path, "wal"))
             state = []
             for file in files:
                 with suppress(FileNotFoundError):  # There may be no log.
@@ -78,7 +78,7 @@ def open_sqlite(path: Path, config: DatabaseConfig, timezone: str) -> Iterator["
 def _explained(error: sqlite3.Error, path: Path, config: DatabaseConfig, is_compiled: bool) -> str:
     code = getattr(error, "sqlite_errorname", None)
     if code in ("SQLITE_READONLY_ROLLBACK", "SQLITE_CANTOPEN"):
-        for file in (Path(f"{path.resolve()}-{suffix}") for suffix in ("journal", "wal", "shm")):
+        for file in (side_file(path, suffix) for suffix in ("journal", "wal", "shm")):
             if file.exists() and not os.access(file, os.R_OK):  # It has its writer's group.
                 return f"Kiosko may not read {file}. Give it and its folder the database's group, and the folder g+s."
     if code == "SQLITE_READONLY_ROLLBACK":

@@ -33,13 +33,18 @@ def sparing_the_log(path: Path) -> Iterator[bool]:
         yield os.pread(file.fileno(), 1, _MODE_OFFSET) == _WAL_MODE and not _has_log(path, file.fileno())
 
 
+def side_file(path: Path, suffix: str) -> Path:
+    """SQLite keeps its journal, log and index beside the file itself, not beside a link to it."""
+    return Path(f"{path.resolve()}-{suffix}")
+
+
 def _has_log(path: Path, descriptor: int) -> bool:
     for _ in range(_TRIES):  # Without a reader's lock, the last writer could take the log away once it was seen.
         with suppress(BlockingIOError, PermissionError):
             fcntl.lockf(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, *_SHARED_BYTES)
             break
         time.sleep(_PAUSE)
-    log, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+    log, index = side_file(path, "wal"), side_file(path, "shm")
     with suppress(FileNotFoundError):
         if log.stat().st_size and not index.exists():
             raise SourceError(f"{path} has a log that only its writers may open. Have its owner open it, and close it.")
